@@ -1,0 +1,94 @@
+"""Clove: an automatic differentiation engine that you can see into.
+
+```python
+a = clove.array(2.0, requires_grad=True)
+loss = clove.log(a * 3) * a
+clove.step_backward(loss)    # in Jupyter, watch the gradient flow
+loss.backward()              # or just compute a.grad
+```
+"""
+
+import importlib as _importlib
+from math import e, inf, nan, pi
+from typing import TYPE_CHECKING, Any
+
+from numpy import float16, float32, float64, int8, int16, int32, int64, newaxis, uint8
+
+import clove.ops.methods  # noqa: F401 (gives tensors their operators)
+from clove import autograd, binding, linalg
+from clove.backends import Backend, get_backend, set_backend, use_backend
+from clove.backends import backend_names as _backend_names
+from clove.core.graph import graph
+from clove.core.modes import (
+    detect_anomaly,
+    enable_grad,
+    is_grad_enabled,
+    no_grad,
+    record,
+    scope,
+    set_grad_enabled,
+)
+from clove.core.plans import cache_stats, clear_cache
+from clove.core.tensor import Tensor
+from clove.ops import functions as _functions
+from clove.ops.creation import (
+    arange,
+    array,
+    asarray,
+    eye,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from clove.ops.functions import *  # noqa: F403
+from clove.ops.random import manual_seed, rand, rand_like, randint, randn, randn_like, randperm
+from clove.ops.storage import restore_tensor
+from clove.transforms.batching import vmap
+from clove.transforms.checkpoints import checkpoint
+from clove.transforms.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
+from clove.transforms.jacobians import hessian, jacfwd, jacrev
+from clove.transforms.trees import tree_map
+
+if TYPE_CHECKING:
+    from clove.draw import make_dot
+    from clove.explain import Step
+    from clove.widgets import Stepper, step_backward
+
+__version__ = "0.1.0"
+
+tensor = from_numpy = array
+
+__all__ = [
+    "Backend", "Step", "Stepper", "Tensor", "arange", "array", "asarray", "autograd", "binding",
+    "cache_stats", "checkpoint", "clear_cache", "detect_anomaly", "e", "enable_grad", "eye",
+    "float16", "float32", "float64", "from_numpy", "full", "full_like", "get_backend", "grad",
+    "graph", "hessian", "inf", "int8", "int16", "int32", "int64", "is_grad_enabled", "jacfwd",
+    "jacrev", "jvp", "linalg", "linspace", "make_dot", "manual_seed", "nan", "newaxis", "no_grad",
+    "ones", "ones_like", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm",
+    "record", "restore_tensor", "scope", "set_backend", "set_grad_enabled", "step_backward",
+    "stop_gradient", "tensor", "tree_map", "uint8", "use_backend", "value_and_grad", "vjp", "vmap",
+    "zeros", "zeros_like",
+]  # fmt: skip
+__all__ += _functions.__all__
+
+# Loaded on first use, so that `import clove` needs neither JAX nor the widgets and Graphviz.
+_VIEWS = {"make_dot": "draw", "step_backward": "widgets", "Stepper": "widgets", "Step": "explain"}
+_MODULES = ("jax", "nn", "numpy", "optim", "testing")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _VIEWS:
+        return getattr(_importlib.import_module(f"clove.{_VIEWS[name]}"), name)
+    if name in _MODULES:
+        return _importlib.import_module(f"clove.{name}")
+    if name in _backend_names():
+        return binding.namespace(name)
+    raise AttributeError(f"module 'clove' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_MODULES})

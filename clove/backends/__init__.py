@@ -1,0 +1,26 @@
+"""Array libraries that Clove can compute with. A backend supplies values, never derivatives."""
+
+from clove.backends.base import Array, Backend
+from clove.backends.registry import (
+    SCALARS,
+    backend_named,
+    backend_names,
+    backend_of,
+    backend_of_type,
+    get_backend,
+    set_backend,
+    use_backend,
+)
+
+__all__ = [
+    "SCALARS",
+    "Array",
+    "Backend",
+    "backend_named",
+    "backend_names",
+    "backend_of",
+    "backend_of_type",
+    "get_backend",
+    "set_backend",
+    "use_backend",
+]

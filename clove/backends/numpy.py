@@ -1,0 +1,77 @@
+"""The NumPy backend."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from clove.backends.base import Array, Backend
+
+# The same results as NumPy's functions, without their wrappers. On 0-d values, which NumPy holds
+# as scalars, `operator.mul` takes a tenth of the time of `np.multiply`.
+_DIRECT: dict[str, Callable[..., Array]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "pow": operator.pow,
+    "sum": np.add.reduce,
+    "max": np.maximum.reduce,
+    "min": np.minimum.reduce,
+    "reshape": lambda x, shape: x.reshape(shape),
+    "permute_dims": lambda x, axes: x.transpose(axes),
+    "astype": lambda x, dtype: x.astype(dtype),
+}
+
+
+class NumPyBackend(Backend):
+    name = "numpy"
+
+    def __init__(self, device: str | None = None) -> None:
+        if device not in (None, "cpu"):
+            raise ValueError(
+                f"NumPy runs on the CPU only. For {device!r}, use "
+                f'`set_backend("jax", device={device!r})`.'
+            )
+        super().__init__()
+
+    def load(self) -> ModuleType:
+        return np
+
+    def array_types(self) -> tuple[type, ...]:
+        return np.ndarray, np.generic
+
+    def to_numpy(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def kernel(self, name: str) -> Callable[..., Array]:
+        return _DIRECT.get(name) or super().kernel(name)
+
+    def asarray(self, data: Any, dtype: Any = None) -> Array:
+        return np.array(data, dtype=dtype)
+
+    def read_only(self, array: Array) -> Array:
+        view = np.asarray(array).view()
+        view.flags.writeable = False
+        return view
+
+    def dtype(self, spec: Any) -> Any:
+        return None if spec is None else np.dtype(spec)
+
+    def is_float(self, dtype: Any) -> bool:
+        return dtype.kind == "f"
+
+    def buffer(self, array: Array) -> tuple[Hashable, int]:
+        while isinstance(getattr(array, "base", None), np.ndarray):
+            array = array.base
+        return id(array), array.nbytes
+
+    def index(self, x: Array, *, key: tuple[Any, ...]) -> Array:
+        part = x[key]
+        # Nodes keep small values for display, and a view would keep all of `x` alive with it.
+        return part.copy() if part.size <= 256 < self.buffer(x)[1] // x.itemsize else part

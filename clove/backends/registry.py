@@ -1,0 +1,113 @@
+"""Finding a backend: by name, by an array's type, or as the one in use."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import inspect
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from clove.backends.base import SUBCLASSES, Array, Backend
+
+BUILT_IN = ("numpy", "jax")
+SCALARS = (float, int, bool)
+"""Python's numbers belong to no backend, and take the dtype of the array that they meet."""
+
+_loaded: dict[str, Backend] = {}
+_default: Backend | None = None
+_thread = threading.local()
+
+
+def backend_names() -> list[str]:
+    return sorted({*BUILT_IN, *SUBCLASSES})
+
+
+def backend_named(name: str, **options: Any) -> Backend:
+    """The backend registered as `name`, loading its library on first use."""
+    if name in BUILT_IN:
+        importlib.import_module(f"{__package__}.{name}")
+    if name not in SUBCLASSES:
+        near = difflib.get_close_matches(str(name).lower(), backend_names(), n=1)
+        raise ValueError(
+            f"There is no backend named {name!r}. "
+            + (f"Did you mean {near[0]!r}? " if near else "")
+            + f"The backends are {', '.join(backend_names())}; subclass clove.Backend to add one."
+        )
+    cls = SUBCLASSES[name]
+    if inspect.isabstract(cls):
+        missing = ", ".join(sorted(cls.__abstractmethods__))
+        raise TypeError(
+            f"The backend {name!r} is incomplete: {cls.__name__} must define {missing}."
+        )
+    if type(_loaded.get(name)) is not cls:
+        _loaded[name] = cls()
+        backend_of_type.clear()
+    if not options:
+        return _loaded[name]
+    known = inspect.signature(cls).parameters
+    if unknown := [option for option in options if option not in known]:
+        raise TypeError(
+            f"The {name} backend has no option {unknown[0]!r}. "
+            + (f"Its options are {', '.join(known)}." if known else "It takes none.")
+        )
+    return cls(**options)
+
+
+class _BackendOfType(dict[type, Backend | None]):
+    """A table from an array's class to its backend, which fills itself in."""
+
+    def __missing__(self, kind: type) -> Backend | None:
+        backend_named("numpy")
+        owners = [each for each in _loaded.values() if issubclass(kind, each.array_types())]
+        self[kind] = owners[0] if owners else None
+        return self[kind]
+
+
+backend_of_type = _BackendOfType()
+
+
+def backend_of(array: Array) -> Backend:
+    """The backend that owns `array`; for a Python number, the backend in use."""
+    return backend_of_type[type(array)] or get_backend()
+
+
+def get_backend() -> Backend:
+    """The backend on which new tensors are made. Its `.name` says which it is."""
+    global _default
+    if (chosen := getattr(_thread, "backend", None)) is not None:
+        return chosen
+    if _default is None:
+        try:
+            _default = backend_named(os.environ.get("CLOVE_BACKEND") or "numpy")
+        except (ValueError, ImportError) as error:
+            error.add_note("The name comes from the environment variable CLOVE_BACKEND.")
+            raise
+    return _default
+
+
+def set_backend(name: str, **options: Any) -> None:
+    """Make new tensors on the backend `name` from now on, as in `set_backend("jax", device="gpu")`.
+
+    Tensors that exist stay where they are; `t.to(name)` moves one.
+    """
+    global _default
+    _default = _resolve(name, options)
+
+
+@contextmanager
+def use_backend(name: str | Backend, **options: Any) -> Iterator[Backend]:
+    """Make new tensors on the backend `name` inside a `with` block, in this thread only."""
+    before = getattr(_thread, "backend", None)
+    _thread.backend = _resolve(name, options)
+    try:
+        yield _thread.backend
+    finally:
+        _thread.backend = before
+
+
+def _resolve(name: str | Backend, options: dict[str, Any]) -> Backend:
+    return name if isinstance(name, Backend) else backend_named(name, **options)

@@ -1,0 +1,126 @@
+"""Switches that change how operations are recorded. Each thread has its own."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+tick: Callable[[], int] = itertools.count(1).__next__
+"""The next serial number. Tensors, nodes and levels each take one, so their ages can be compared."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """One entry into a `scope` block or one call of a module."""
+
+    name: str
+    parent: Scope | None
+
+
+@dataclass(slots=True)
+class Mode:
+    floor: int = 0
+    """Levels older than this do not differentiate. So `grad` still works inside `no_grad`."""
+    scope: Scope | None = None
+    keep_all: bool = False
+    anomaly: bool = False
+    no_random: str | None = None
+    """The transform that forbids random draws here, if any."""
+    jit_began: int = 0
+    """Tensors older than this belong to the world outside a running `jit` function."""
+    trace: Any = None
+    """The level that is writing down a `jit` function's operations, if any."""
+    cuts: int = 0
+    """How many times numbers have been taken out of a tensor that was being differentiated."""
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.mode = Mode()
+
+
+thread = _Thread()
+
+
+class Switch:
+    """Sets one field of the thread's mode, for a `with` block or for a decorated function."""
+
+    def __init__(self, field: str, value: Callable[[Any], Any]) -> None:
+        self._field, self._value = field, value
+        self._before: list[Any] = []
+
+    def __enter__(self) -> None:
+        self._before.append(getattr(thread.mode, self._field))
+        setattr(thread.mode, self._field, self._value(self._before[-1]))
+
+    def __exit__(self, *exception: object) -> None:
+        setattr(thread.mode, self._field, self._before.pop())
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def switched(*args: P.args, **kwargs: P.kwargs) -> R:
+            with Switch(self._field, self._value):
+                return function(*args, **kwargs)
+
+        return switched
+
+
+def switch(field: str, value: Any) -> Switch:
+    return Switch(field, lambda before: value)
+
+
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
+    """Treat everything computed in a block, or in a decorated function, as a constant."""
+    off = Switch("floor", lambda before: tick())
+    return off if function is None else off(function)
+
+
+def enable_grad(function: Callable[..., Any] | None = None) -> Any:
+    """Record operations again, inside a `no_grad` block."""
+    on = switch("floor", 0)
+    return on if function is None else on(function)
+
+
+class set_grad_enabled(Switch):
+    """Turn recording on or off: from now on or, used with `with`, for one block."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__("floor", lambda before: 0 if mode else tick())
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        if not self._before:  # on first use the constructor has entered already
+            super().__enter__()
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        self.__exit__()
+        return super().__call__(function)
+
+
+def is_grad_enabled() -> bool:
+    """Whether operations on tensors that require gradients are being recorded."""
+    return thread.mode.floor == 0
+
+
+def detect_anomaly() -> Switch:
+    """In this block, make backward raise at the first rule that produces a NaN or an infinity."""
+    return switch("anomaly", True)
+
+
+def scope(name: str) -> Switch:
+    """Group the nodes recorded in this block under `name`."""
+    if not isinstance(name, str):
+        raise TypeError(f'scope needs a name, as in `with scope("encoder"):`, not {name!r}.')
+    return Switch("scope", lambda parent: Scope(name, parent))
+
+
+def record() -> Switch:
+    """Keep the value and gradient of every node recorded in this block, however large, to view."""
+    return switch("keep_all", True)

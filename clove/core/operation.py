@@ -1,0 +1,234 @@
+"""An operation: how to compute a value, and one rule for each operand's gradient.
+
+A rule is a function of the upstream gradient `g`, and its other parameters say what is saved:
+
+    multiply = elementwise("multiply", lambda g, y: g * y, lambda g, x: g * x)
+
+If only `x` needs a gradient then only the first rule will run, so only `y` is saved.
+
+Rules are written in operations. Given raw arrays an operation returns a raw array, so a first
+derivative builds no tensors. Given tensors it returns a tensor, so a rule can be differentiated.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from clove.backends import Array, Backend, backend_of_type
+from clove.core.modes import thread
+from clove.core.source import here, locate, shorten
+from clove.core.tensor import Tensor, shape_of, wrap
+
+if TYPE_CHECKING:
+    from clove.core.node import Node
+
+Shape: TypeAlias = tuple[int, ...]
+Settings: TypeAlias = dict[str, Any]
+Saved: TypeAlias = tuple[Any, ...]
+"""A slot for each operand, then one for the output. Slots that no rule will read hold None."""
+
+
+class Rule:
+    """One operand's gradient, with the saved values and settings that it asks for by name.
+
+    Positional parameters name operands, or `out`; `*rest` takes the operands that remain. Keyword
+    parameters name settings, or `x_shape` and `position`: this operand's shape and its number.
+    """
+
+    def __init__(self, function: Callable[..., Array], operands: Sequence[str]) -> None:
+        code = function.__code__
+        names = code.co_varnames
+        self.function = function
+        self.slots = [-1 if n == "out" else operands.index(n) for n in names[1 : code.co_argcount]]
+        self.keywords = names[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        variadic = code.co_flags & 0x04
+        self.rest = operands.index(names[code.co_argcount + len(self.keywords)]) if variadic else -1
+
+    def reads(self, count: int) -> list[int]:
+        """The slots that this rule reads, when the operation has `count` operands."""
+        return self.slots if self.rest < 0 else [*self.slots, *range(self.rest, count)]
+
+    def __call__(self, g: Array, saved: Saved, settings: Settings, i: int, shape: Shape) -> Array:
+        arrays = [saved[slot] for slot in self.reads(len(saved) - 1)]
+        if not self.keywords:
+            return self.function(g, *arrays)
+        known = {**settings, "x_shape": shape, "position": i}
+        return self.function(g, *arrays, **{name: known[name] for name in self.keywords})
+
+
+class Operation:
+    """A primitive. `clove.core.kinds` has the subclasses that declarations use."""
+
+    pointwise = False
+    """Whether each element of the output depends only on the same element of the operands."""
+    inline: Callable[..., Any] | None = None
+    """For an operation that is made of others, the function that makes it."""
+    traceable = True
+    """Whether `apply_rule` gives the gradient by operations alone, with no side effect."""
+
+    def __init__(
+        self,
+        name: str,
+        *rules: Callable[..., Array] | None,
+        operands: str = "x y",
+        kernel: str | Callable[..., Array] | None = None,
+        symbol: str | None = None,
+        batch: Callable[..., Array] | None = None,
+        misfit: Callable[..., str | None] | None = None,
+    ) -> None:
+        """
+        `rules`: one for each operand, or None where it has no gradient. With more operands than
+            rules, the last rule serves the rest. With no rules, the output carries no gradient.
+        `kernel`: the name of the backend's function, where it is not `name`, or a function of the
+            backend and the operands.
+        `symbol`: how the operation is written between its operands, if it is.
+        `batch`: the operation on many examples at once, for `vmap`.
+        `misfit`: given the operands' shapes, says why they do not fit, if they do not.
+        """
+        self.name, self.symbol, self.kernel = name, symbol, kernel or name
+        self.operands = operands.split()
+        self.rules = [rule and Rule(rule, self.operands) for rule in rules]
+        self.differentiable = any(rules)
+        self._batch, self._misfit = batch, misfit
+        self._kernels: dict[Backend, Callable[..., Array]] = {}
+        self._savers: dict[tuple[bool, ...], Callable[[Saved], Saved] | None] = {}
+
+    def __repr__(self) -> str:
+        return f"<operation {self.name}>"
+
+    def __call__(self, *operands: Array, **settings: Any) -> Array:
+        """Hand the operation to the newest level among its operands."""
+        level = thread.mode.trace and thread.mode.trace.claims(operands)
+        for operand in operands:
+            if isinstance(operand, Tensor) and (not level or operand._level.rank > level.rank):
+                level = operand._level
+        try:
+            if not level:
+                return self.compute(operands, settings)
+            return level.apply(self, operands, settings)
+        except (ValueError, TypeError):
+            self._explain_misfit(operands, settings)
+            raise
+
+    def compute(self, values: Sequence[Array], settings: Settings) -> Array:
+        """The operation's value on raw arrays."""
+        backend = None
+        for value in values:
+            owner = backend_of_type[type(value)]
+            if backend is None:
+                backend = owner
+            elif owner is not backend and owner is not None:
+                raise TypeError(
+                    f"`{self.name}` got tensors of two backends, {backend.name} and {owner.name}, "
+                    f"in {locate(here())}. Move one of them with `.to({backend.name!r})`."
+                )
+        if backend is None:  # Python numbers in, a Python number out: it fixes no dtype
+            return self.compute([np.asarray(value) for value in values], settings).item()
+        kernel = self._kernels.get(backend) or self._find_kernel(backend)
+        return kernel(*values, **settings)
+
+    def _find_kernel(self, backend: Backend) -> Callable[..., Array]:
+        kernel = self.kernel
+        if isinstance(kernel, str):
+            self._kernels[backend] = backend.kernel(kernel)
+        else:
+            self._kernels[backend] = lambda *values, **settings: kernel(
+                backend, *values, **settings
+            )
+        return self._kernels[backend]
+
+    # Reverse mode
+
+    def rule(self, i: int) -> Rule | None:
+        return self.rules[min(i, len(self.rules) - 1)]
+
+    def reaches(self, i: int) -> bool:
+        """Whether a gradient flows back to operand `i`."""
+        return self.differentiable and self.rule(i) is not None
+
+    def save(self, needed: tuple[bool, ...], values: Sequence[Array], out: Array) -> Saved | None:
+        """What the rules of the `needed` operands will read; None if they read nothing."""
+        if needed not in self._savers:
+            count = len(needed)
+            rules = {self.rule(i) for i in range(count) if needed[i]}
+            slots = {slot % (count + 1) for rule in rules if rule for slot in rule.reads(count)}
+            picks = [slot if slot in slots else -1 for slot in range(count + 1)]
+            if len(self._savers) > 64:
+                self._savers.clear()
+            self._savers[needed] = operator.itemgetter(*picks) if slots else None
+        saver = self._savers[needed]
+        return saver and saver((*values, out, None))
+
+    def apply_rule(self, i: int, g: Array, saved: Saved, settings: Settings, shape: Shape) -> Array:
+        """The gradient for operand `i`, whose shape is `shape`, before broadcasting is undone."""
+        rule = self.rule(i)
+        assert rule is not None
+        return rule(g, saved, settings, i, shape)
+
+    def pull(
+        self, node: Node, g: Array, saved: Saved, wanted: Sequence[Node | None]
+    ) -> list[Array]:
+        """The vector-Jacobian product: a gradient for each operand in `wanted`, else None."""
+        return [
+            parent and self.apply_rule(i, g, saved, node.settings, parent.shape)
+            for i, parent in enumerate(wanted)
+        ]
+
+    def rewrap(self, node: Node, saved: Saved) -> Saved:
+        """Saved values as tensors on the tape, so that the gradient gets a graph of its own."""
+        return tuple(map(reattach, saved, (*node.parents, node)))
+
+    def list_saved(self, saved: Saved) -> list[tuple[int | None, str, Array]]:
+        """Each saved value, as (operand's number or None, the rule's name for it, array)."""
+        *inputs, out = saved
+        names = self.operands
+        listed: list[tuple[int | None, str, Array]] = [
+            (i, names[min(i, len(names) - 1)], value)
+            for i, value in enumerate(inputs)
+            if value is not None
+        ]
+        return listed if out is None else [*listed, (None, "out", out)]
+
+    def redo(self, node: Node, values: Sequence[Array]) -> tuple[Array, Saved | None]:
+        """Run a recorded node again, for its output and its saved values."""
+        out = self(*values, **node.settings)
+        return out, self.save(tuple(parent is not None for parent in node.parents), values, out)
+
+    # Forward mode and batching
+
+    def push(
+        self, tangents: list[Array], values: list[Array], out: Array, settings: Settings
+    ) -> Any:
+        """The Jacobian-vector product. A tangent of None is zero."""
+        raise NotImplementedError(f"`{self.name}` has no forward-mode rule.")
+
+    def batch(self, values: list[Array], batched: list[bool], settings: Settings) -> Any:
+        """The outputs for many examples. A batched value, and the result, has them on axis 0."""
+        assert self._batch is not None
+        return self._batch(self, values, batched, **settings)
+
+    def _explain_misfit(self, operands: Sequence[Array], settings: Settings) -> None:
+        shapes = [shape_of(operand) for operand in operands]
+        if self._misfit is None or not (reason := self._misfit(*shapes, **settings)):
+            return
+        source = locate(here())
+        written = source.operands if len(source.operands) == len(operands) else None
+        described = []
+        for i, (operand, shape) in enumerate(zip(operands, shapes, strict=True)):
+            name = getattr(operand, "name", None) or (written and written[i])
+            called = f"`{shorten(name, 40)}`" if name else f"operand {i + 1}"
+            described.append(f"{called} of shape {shape}")
+        raise ValueError(
+            f"`{self.name}` cannot combine {' and '.join(described)} in {source}: {reason}"
+        ) from None
+
+
+def reattach(value: Array, node: Node | None) -> Array:
+    """A raw saved value as the tensor that it came from."""
+    if value is None or backend_of_type[type(value)] is None:
+        return value
+    return wrap(value, tag=node)

@@ -1,0 +1,111 @@
+"""A tensor's own part in backward: `requires_grad`, `grad`, hooks and `detach`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from clove.core.convert import like, require_float
+from clove.core.graph import root_of
+from clove.core.levels import TAPE
+from clove.core.modes import thread, tick
+from clove.core.node import Node
+from clove.core.shaping import astype, stop_gradient
+from clove.core.source import here, locate
+from clove.core.tensor import Tensor, is_differentiated, node_of
+from clove.ops.views import mark_view
+
+
+def is_leaf(self: Tensor) -> bool:
+    """Whether the graph starts here, no recorded operation having made this tensor."""
+    return grad_fn(self) is None
+
+
+def grad_fn(self: Tensor) -> Node | None:
+    """The node of the operation that made this tensor; None for a leaf."""
+    node = node_of(self)
+    return node if node is not None and node.op is not None else None
+
+
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Start or stop recording the operations on this leaf."""
+    if bool(requires_grad) == is_differentiated(self):
+        return self
+    if self._level is not TAPE:
+        raise RuntimeError(
+            f"Cannot change requires_grad inside `{self._level.transform}`, in {locate(here())}. "
+            "Use `clove.grad` to differentiate, and `clove.stop_gradient` to stop."
+        )
+    if not is_leaf(self):
+        raise RuntimeError(
+            f"Only a leaf can stop requiring a gradient, in {locate(here())}. Use `.detach()`."
+        )
+    resting = self._resting
+    if not requires_grad:
+        self._resting, self._tag = self._tag, None
+    elif resting is not None and (resting.shape, resting.dtype) == (self.shape, self.dtype):
+        self._tag = resting  # graphs recorded before it was frozen still lead here
+    else:
+        require_float(self)
+        TAPE.leaf(self)
+    return self
+
+
+def get_grad(self: Tensor) -> Tensor | None:
+    """The gradient that backward has left here, or None if none has arrived."""
+    if self._born < thread.mode.jit_began:
+        raise RuntimeError(
+            f"Cannot read `.grad` of an outside tensor inside `jit`, in {locate(here())}: its "
+            "value would be frozen. Pass it in as an argument."
+        )
+    return self._grad
+
+
+def set_grad(self: Tensor, grad: Any) -> None:
+    if grad is not None:
+        grad = like(grad, self)
+        if grad.shape != self.shape:
+            raise ValueError(
+                f"A gradient must have its tensor's shape, {self.shape}, not {grad.shape}, in "
+                f"{locate(here())}. To clear it, assign None."
+            )
+        if grad._level is not TAPE or self._born < thread.mode.jit_began:
+            raise RuntimeError(
+                f"Cannot set `.grad` from inside a transform, in {locate(here())}. Return the value."
+            )
+        grad = grad if grad.dtype == self.dtype else astype(grad, dtype=self.dtype)
+    elif (node := node_of(self)) is not None:
+        node.grad_preview = None
+    self._grad = grad
+
+
+def retain_grad(self: Tensor) -> None:
+    """Nothing to do: every tensor that you still hold gets its `.grad`."""
+    root_of(self)
+
+
+def detach(self: Tensor) -> Tensor:
+    """The same values, as a constant. A write to the result changes this tensor too."""
+    return mark_view(stop_gradient(self), self, "detached")
+
+
+class HookHandle:
+    """What `register_hook` returns."""
+
+    def __init__(self, hooks: dict[int, Any], key: int) -> None:
+        self._hooks, self._key = hooks, key
+
+    def remove(self) -> None:
+        """Stop calling the hook."""
+        self._hooks.pop(self._key, None)
+
+
+def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> HookHandle:
+    """Call `hook(gradient)` when this tensor's gradient is complete. It may return a new one."""
+    if not callable(hook):
+        raise TypeError(f"A hook must be a function of the gradient, not {type(hook).__name__}.")
+    node, key = root_of(self), tick()
+    if node.hooks is None:
+        node.hooks = {}
+    node.hooks[key] = hook
+    return HookHandle(node.hooks, key)

@@ -1,0 +1,181 @@
+"""NumPy's indexing, for reading and for writing.
+
+An element that is read twice gets both gradients. One that is overwritten gets none.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from clove.backends import Array, Backend
+from clove.core.composite import composite
+from clove.core.kinds import constant, elementwise, full, shifted, total, zeros_like
+from clove.core.operation import Operation, Shape
+from clove.core.source import here, locate
+from clove.ops.axes import along, one_axis
+from clove.ops.keys import Key, out_of_range, parse
+from clove.ops.logic import where
+from clove.ops.shapes import astype, broadcast_to, moveaxis, ravel, reshape
+from clove.ops.slicing import concatenate, cut, gather, index, scatter, unindex
+
+argsort_along = Operation(
+    "argsort",
+    kernel=lambda backend, x, axis: backend.kernel("argsort")(x, axis=axis, stable=True),
+    batch=shifted,
+)
+
+
+def _checked_offset(backend: Backend, i: Array, *, size: int, stride: int) -> Array:
+    xp = backend.xp
+    i = xp.astype(i, xp.asarray(0).dtype)
+    outside = (i < -size) | (i >= size)
+    offset = xp.where(i < 0, i + size, i) * stride
+    if not backend.is_concrete(i):
+        return xp.where(outside, 2**28, offset)  # compiled code cannot raise; it reads NaN there
+    if xp.any(outside):
+        raise out_of_range(int(backend.to_numpy(i)[backend.to_numpy(outside)][0]), size)
+    return offset
+
+
+_offset = elementwise("index", kernel=_checked_offset)
+
+
+class _Table:
+    """An array seen as a table, in which each tuple of indices picks one row."""
+
+    def __init__(self, key: Key, indices: tuple[Array, ...]) -> None:
+        self.key = key
+        self.sizes = [key.shape[axis] for axis in key.axes]
+        self.row_shape = [size for axis, size in enumerate(key.shape) if axis not in key.axes]
+        self.front = tuple(range(len(key.axes)))
+        rows = total(
+            _offset(i, size=self.sizes[k], stride=prod(self.sizes[k + 1 :]))
+            for k, i in enumerate(indices)
+        )
+        self.rows, self.picks = ravel(rows), rows.shape
+        self.picked_axes = tuple(range(len(self.picks)))
+        self.placed_axes = tuple(key.place + axis for axis in self.picked_axes)
+
+    def read(self, x: Array) -> Array:
+        x = _moved(index(x, key=self.key.basic) if self.key.basic else x, self.key.axes, self.front)
+        picked = gather(reshape(x, (prod(self.sizes), *self.row_shape)), self.rows)
+        picked = reshape(picked, (*self.picks, *self.row_shape))
+        return _moved(picked, self.picked_axes, self.placed_axes)
+
+    def deposit(self, values: Array, shape: Shape) -> Array:
+        """The transpose of `read`: its steps, undone in reverse."""
+        values = _moved(values, self.placed_axes, self.picked_axes)
+        values = reshape(values, (prod(self.picks), *self.row_shape))
+        x = scatter(values, self.rows, size=prod(self.sizes))
+        x = _moved(reshape(x, (*self.sizes, *self.row_shape)), self.front, self.key.axes)
+        return unindex(x, key=self.key.basic, shape=shape) if self.key.basic else x
+
+    def last_writes(self, values: Array) -> Array:
+        """`values`, with zeros for those that a later one overwrites."""
+        if self.rows.shape[0] < 2:
+            return values
+        order = argsort_along(self.rows, axis=0)
+        ordered = gather(self.rows, order)
+        changes = cut(ordered, 0, None, -1) != cut(ordered, 0, 1, None)
+        last = gather(concatenate([changes, constant([True], order)]), argsort_along(order, axis=0))
+        after = len(self.row_shape) - self.key.place
+        return where(reshape(last, (*self.picks, *[1] * after)), values, zeros_like(values))
+
+
+def _moved(x: Array, source: tuple[int, ...], destination: tuple[int, ...]) -> Array:
+    return x if source == destination else moveaxis(x, source, destination)
+
+
+@composite(
+    lambda g, *indices, key, x_shape: _deposit(g, *indices, key=key, shape=x_shape),
+    None,
+    name="index",
+)
+def _lookup(x: Array, *indices: Array, key: Key) -> Array:
+    return _Table(key, indices).read(x) if indices else index(x, key=key.basic)
+
+
+@composite(lambda g, *indices, key: _lookup(g, *indices, key=key), None, name="index_add")
+def _deposit(x: Array, *indices: Array, key: Key, shape: Shape) -> Array:
+    if not indices:
+        return unindex(x, key=key.basic, shape=shape)
+    return _Table(key, indices).deposit(x, shape)
+
+
+def _surviving(values: Array, indices: tuple[Array, ...], key: Key) -> Array:
+    return _Table(key, indices).last_writes(values) if indices else values
+
+
+@composite(
+    lambda g, *indices, key: _assign(g, full((), 0, g), *indices, key=key),
+    lambda g, *indices, key: _surviving(_lookup(g, *indices, key=key), indices, key),
+    None,
+)
+def _assign(x: Array, values: Array, *indices: Array, key: Key) -> Array:
+    values = broadcast_to(astype(values, x.dtype), _picked_shape(key, indices))
+    written = _deposit(_surviving(values, indices, key), *indices, key=key, shape=x.shape)
+    hits = _deposit(
+        full(values.shape, 1, x, constant(1, x).dtype), *indices, key=key, shape=x.shape
+    )
+    return where(hits > 0, written, x)
+
+
+def _picked_shape(key: Key, indices: Any) -> Shape:
+    rest = [size for axis, size in enumerate(key.shape) if axis not in key.axes]
+    picks = np.broadcast_shapes(*(i.shape for i in indices))
+    return (*rest[: key.place], *picks, *rest[key.place :])
+
+
+def read(x: Array, key: Key, indices: list[Array]) -> Array:
+    return _lookup(x, *indices, key=key) if indices else index(x, key=key.basic)
+
+
+def getitem(x: Array, key: Any) -> Array:
+    """`x[key]`."""
+    return read(x, *parse(key, x))
+
+
+def assign(x: Array, key: Key, indices: list[Array], values: Array) -> Array:
+    """A copy of `x`, with `values` in the places that `read` would read."""
+    shape, given = _picked_shape(key, indices), values.shape
+    extra = len(given) - len(shape)
+    if extra > 0 and prod(given[:extra]) == 1:
+        values = reshape(values, given[extra:])
+    pairs = zip(values.shape[::-1], shape[::-1], strict=False)
+    if values.ndim > len(shape) or any(n not in (1, m) for n, m in pairs):
+        raise ValueError(
+            f"Cannot write values of shape {given} to a part of shape {shape}, in "
+            f"{locate(here())}. The values must broadcast to the part."
+        )
+    return _assign(x, values, *indices, key=key)
+
+
+def take(x: Array, indices: Array, axis: int | None = None) -> Array:
+    """The slices at `indices` along `axis`; with no axis, the elements of the flattened array."""
+    if axis is None:
+        x, axis = ravel(x), 0
+    return getitem(x, along(one_axis(axis, x.ndim), indices))
+
+
+def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
+    """From each line along `axis`, the elements at that line's `indices`."""
+    if axis is None:
+        x, axis = ravel(x), 0
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"The indices have shape {indices.shape} and the array {x.shape}, in {locate(here())}. "
+            "They need the same number of axes; add one with `indices[:, None]`."
+        )
+    key: list[Any] = list(np.indices(x.shape, sparse=True))
+    key[one_axis(axis, x.ndim)] = indices
+    return getitem(x, tuple(key))
+
+
+def gather_along(x: Array, dim: int, index: Array) -> Array:
+    """PyTorch's `gather`: like `take_along_axis`, but the result has the shape of `index`."""
+    key: list[Any] = list(np.indices(index.shape, sparse=True))
+    key[one_axis(dim, index.ndim)] = index
+    return getitem(x, tuple(key))

@@ -1,0 +1,112 @@
+"""NumPy's own functions on tensors: `np.exp(t)`, `np.sum(t)`, `array @ t`.
+
+Where Clove has the function, the call is recorded. Otherwise NumPy gets the plain numbers, unless
+that would lose a gradient.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clove.core.modes import thread
+from clove.core.source import here, locate
+from clove.core.tensor import Tensor, layers, numbers
+from clove.ops import creation, functions, linalg
+from clove.ops.public import public
+
+_RECORDED: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(np, name): getattr(functions, name)
+        for name in functions.__all__
+        if hasattr(np, name)
+    },
+    **{
+        getattr(np.linalg, name): public(getattr(linalg, name))
+        for name in ("norm", "solve", "inv", "det", "slogdet", "cholesky", "vector_norm")
+    },
+    np.around: functions.round,
+    np.zeros_like: creation.zeros_like,
+    np.ones_like: creation.ones_like,
+    np.full_like: creation.full_like,
+    np.linspace: creation.linspace,
+    np.shape: lambda x: x.shape,
+    np.ndim: lambda x: x.ndim,
+    np.size: lambda x, axis=None: int(x.size) if axis is None else x.shape[axis],
+}
+_ONLY_LOOKING = ("matplotlib", "mpl_toolkits", "seaborn", "plotly", "pandas", "numpy.testing")
+"""Callers that draw or compare, and expect NumPy's arrays back."""
+_NOT_DIFFERENTIABLE = (np.histogram, np.histogram2d, np.histogram_bin_edges, np.empty_like)
+
+
+def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    return _call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+
+
+def array_function(self: Tensor, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    return _call(function, args, kwargs)
+
+
+def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    looking = sys._getframe(2).f_globals.get("__name__", "").startswith(_ONLY_LOOKING)
+    ours = None if looking else _RECORDED.get(function)
+    given = {key: value for key, value in kwargs.items() if value is not None}
+    if ours is not None and (not given or _accepts(ours, args, given)):
+        return ours(*args, **(kwargs if _accepts(ours, args, kwargs) else given) if kwargs else {})
+
+    followed: list[Tensor] = []
+    out = kwargs.get("out")
+    if any(isinstance(each, Tensor) for each in (out if isinstance(out, tuple) else [out])):
+        raise TypeError(
+            f"A tensor cannot be NumPy's `out`, in {locate(here())}. Use `t[...] = value`."
+        )
+    plain_args = _plain(args, followed)
+    plain_kwargs = {key: _plain(value, followed) for key, value in kwargs.items()}
+    at_stake = followed and not looking and function not in _NOT_DIFFERENTIABLE
+    if at_stake and (out is not None or function.__name__ == "at"):
+        raise TypeError(
+            f"A NumPy array cannot take in a gradient, in {locate(here())}. Write `a = a + t`, not "
+            "`a += t`, or make `a` a tensor; for the numbers alone, use `t.numpy()`."
+        )
+    result = function(*plain_args, **plain_kwargs)
+    if at_stake and _holds_floats(result):
+        what = f"with the options {', '.join(given)}" if ours else "at all"
+        raise TypeError(
+            f"Clove cannot differentiate `np.{function.__name__}` {what}, so it would drop the "
+            f"gradient, in {locate(here())}. Build it from Clove's functions or write a "
+            "`clove.Function`; for the numbers alone, pass `t.numpy()`."
+        )
+    return result
+
+
+def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _plain(value: Any, followed: list[Tensor]) -> Any:
+    """`value` with arrays for tensors. Those whose derivative is being taken go in `followed`."""
+    if type(value) in (list, tuple):
+        return type(value)(_plain(item, followed) for item in value)
+    if not isinstance(value, Tensor):
+        return value
+    numbers(value, "A NumPy function that Clove does not have")
+    if any(t._tag is not None and t._level.rank >= thread.mode.floor for t in layers(value)):
+        followed.append(value)
+    return value.numpy()
+
+
+def _holds_floats(result: Any) -> bool:
+    if isinstance(result, list | tuple):
+        return any(map(_holds_floats, result))
+    return isinstance(result, float) or getattr(getattr(result, "dtype", None), "kind", "") in (
+        "f",
+        "c",
+    )

@@ -1,0 +1,184 @@
+"""Linear algebra. The rules all follow from d(A⁻¹) = −A⁻¹ dA A⁻¹ and d log|det A| = tr(A⁻¹ dA)."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clove.backends import Array, Backend, backend_of
+from clove.core.composite import composite
+from clove.core.kinds import aligned, broadcast_misfit, constant, general
+from clove.core.operation import Operation, Shape
+from clove.core.shaping import spread
+from clove.core.source import here, locate
+from clove.core.tensor import innermost
+from clove.ops.axes import Axes, many_axes
+from clove.ops.elementary import abs, nonzero_or_one
+from clove.ops.indexing import getitem
+from clove.ops.joining import tril
+from clove.ops.logic import where
+from clove.ops.reductions import count_nonzero, max, min, over, root_of_squares, sum
+from clove.ops.shapes import astype, expand_dims, floating, squeeze
+
+
+def _square_misfit(shape: Shape, *others: Shape) -> str | None:
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        return "it needs a square matrix, or a stack of them."
+    for other in others:
+        if other[-2:][:1] != shape[-1:]:
+            return f"the right-hand side needs {shape[-1]} rows."
+        return broadcast_misfit(shape[:-2], other[:-2])
+    return None
+
+
+_SQUARE: dict[str, Any] = {"batch": aligned, "misfit": _square_misfit}
+
+_inv = general(
+    "inv", lambda g, out: -out.mT @ g @ out.mT, jvp=lambda dx, x, out: -out @ dx @ out, **_SQUARE
+)
+_solve: Operation = general(
+    "solve",
+    lambda g, x, out: -_solve(x.mT, g) @ out.mT,
+    lambda g, x: _solve(x.mT, g),
+    jvp=lambda dx, dy, x, y, out: _solve(x, dy - dx @ out),
+    **_SQUARE,
+)
+
+
+@composite(name="solve", misfit=_square_misfit)
+def _solve_vector(x: Array, y: Array) -> Array:
+    return squeeze(_solve(x, expand_dims(y, -1)), -1)
+
+
+def _cofactors(x: Array, determinant: Array) -> Array:
+    """∂det/∂x. It is det · x⁻ᵀ, unless `x` is singular; then it takes the minors one by one."""
+    raw = innermost(determinant)
+    if not backend_of(raw).is_concrete(raw) or backend_of(raw).xp.all(raw != 0):
+        return expand_dims(determinant, (-2, -1)) * _inv(x).mT
+    n = x.shape[-1]
+    others = np.array([np.delete(np.arange(n), i) for i in range(n)])
+    minors = getitem(x, (..., others[:, None, :, None], others[None, :, None, :]))
+    return _det(minors) * constant((-1) ** np.add.outer(range(n), range(n)), x, x.dtype)
+
+
+_det: Operation = general(
+    "det",
+    lambda g, x, out: expand_dims(g, (-2, -1)) * _cofactors(x, out),
+    jvp=lambda dx, x, out: sum(dx * _cofactors(x, out), (-2, -1)),
+    **_SQUARE,
+)
+_det_sign = Operation("slogdet", kernel=lambda b, x: b.kernel("slogdet")(x)[0], **_SQUARE)
+_log_abs_det = general(
+    "slogdet",
+    lambda g, x: expand_dims(g, (-2, -1)) * _inv(x).mT,
+    jvp=lambda dx, x, out: sum(dx * _inv(x).mT, (-2, -1)),
+    kernel=lambda backend, x: backend.kernel("slogdet")(x)[1],
+    **_SQUARE,
+)
+
+
+def _symmetric(x: Array) -> Array:
+    return (x + x.mT) / 2
+
+
+def _lower_half(x: Array) -> Array:
+    """The lower triangle, with the diagonal halved: Φ, for which Φ(S) + Φ(S)ᵀ = S."""
+    return (tril(x) + tril(x, -1)) / 2
+
+
+def _cholesky_kernel(backend: Backend, x: Array) -> Array:
+    return backend.kernel("cholesky")(_symmetric(x))
+
+
+# From A = L Lᵀ: L⁻¹ dA L⁻ᵀ = L⁻¹ dL + (L⁻¹ dL)ᵀ, in which L⁻¹ dL is lower triangular.
+_cholesky = general(
+    "cholesky",
+    lambda g, out: _symmetric(_solve(out.mT, _solve(out.mT, _lower_half(out.mT @ g)).mT)),
+    jvp=lambda dx, x, out: out @ _lower_half(_solve(out, _solve(out, _symmetric(dx)).mT)),
+    kernel=_cholesky_kernel,
+    **_SQUARE,
+)
+
+
+def inv(x: Array) -> Array:
+    """The inverse of a square matrix, or of each in a stack."""
+    return _inv(x)
+
+
+def solve(a: Array, b: Array) -> Array:
+    """The `x` for which `a @ x == b`. `b` is one vector, or a matrix or stack of them."""
+    return _solve_vector(a, b) if b.ndim == 1 else _solve(a, b)
+
+
+def det(x: Array) -> Array:
+    """The determinant."""
+    return _det(x)
+
+
+class SignAndLog(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def slogdet(x: Array) -> SignAndLog:
+    """The determinant's sign, and the logarithm of its absolute value."""
+    return SignAndLog(_det_sign(x), _log_abs_det(x))
+
+
+def cholesky(x: Array, *, upper: bool = False) -> Array:
+    """The lower triangular `L` with `L @ L.T == x`. As in JAX, it reads `(x + x.T) / 2`."""
+    return _cholesky(x).mT if upper else _cholesky(x)
+
+
+@composite(
+    lambda g, x, out, *, axis: (
+        spread(g, axis, x.shape) * (x / spread(nonzero_or_one(out), axis, x.shape))
+    ),
+    name="norm",
+)
+def _euclidean(x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
+    return root_of_squares(sum(floating(x) ** 2, axis, keepdims))
+
+
+@composite(name="norm")
+def _p_norm(x: Array, *, p: float, axis: tuple[int, ...], keepdims: bool) -> Array:
+    sizes = abs(floating(x))
+    if math.isinf(p):
+        return (max if p > 0 else min)(sizes, axis, keepdims)
+    if p == 0:
+        return astype(count_nonzero(x, axis, keepdims), sizes.dtype)
+    return _power_with_kink(sum(_power_with_kink(sizes, p), axis, keepdims), 1 / p)
+
+
+def _power_with_kink(x: Array, p: float) -> Array:
+    return where(x == 0, 0, nonzero_or_one(x) ** p) if p > 0 else x**p
+
+
+@composite(name="norm")
+def _induced(x: Array, *, p: float, axis: tuple[int, ...], keepdims: bool) -> Array:
+    """The largest (or for negative `p` the smallest) column sum, or row sum if `p` is infinite."""
+    sums = sum(abs(floating(x)), axis[math.isinf(p)], keepdims=True)
+    return (max if p > 0 else min)(sums, axis, keepdims)
+
+
+def vector_norm(x: Array, ord: float = 2, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The `ord`-norm of the elements along some axes; by default, of all."""
+    settings = over(x, axis, keepdims)
+    return _euclidean(x, **settings) if ord == 2 else _p_norm(x, p=float(ord), **settings)
+
+
+def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
+    """A vector norm along one axis, or a matrix norm over two. By default, the Euclidean length."""
+    axes = many_axes(axis, x.ndim)
+    if ord is None or (ord == "fro" and len(axes) == 2):
+        return vector_norm(x, 2, axes, keepdims)
+    if len(axes) == 1 and not isinstance(ord, str):
+        return vector_norm(x, ord, axes, keepdims)
+    if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
+        return _induced(x, p=float(ord), axis=axes, keepdims=keepdims)
+    raise ValueError(
+        f"There is no norm of order {ord!r} over {len(axes)} axes, in {locate(here())}. Matrix norms "
+        'are "fro", ±1 and ±inf; to treat the elements as one vector, use `linalg.vector_norm`.'
+    )

@@ -1,0 +1,234 @@
+"""The operators and methods of a tensor.
+
+Operations need tensors, so `Tensor` cannot import them. Its methods are written here, and attached
+by the last lines of this file. Type checkers and editors see `Methods` as a base class.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+from weakref import ref
+
+from clove.backends import Backend, backend_named, backend_names
+from clove.core import tape
+from clove.core.convert import to_array
+from clove.core.kinds import general
+from clove.core.source import here, locate
+from clove.core.tensor import Tensor, is_differentiated, node_of
+from clove.ops import creation, gradients, interop, storage, writing
+from clove.ops import functions as F
+from clove.ops.public import Public, as_operands
+from clove.ops.writing import in_place
+
+
+def _reflected(function: Public) -> Public:
+    return lambda self, other: function(other, self)
+
+
+def _comparison(function: Public) -> Callable[..., Any]:
+    """`t == None` is False, as for any object, and not an error."""
+    return lambda self, other: (
+        NotImplemented if other is None or isinstance(other, str) else function(self, other)
+    )
+
+
+def _filled(self: Tensor, values: Any) -> Tensor:
+    return F.broadcast_to(F.astype(as_operands(self, values)[1], self.dtype), self.shape)
+
+
+def _scaled(function: Public) -> Public:
+    return lambda self, other, *, alpha=1: function(
+        self, other if alpha == 1 else F.mul(other, alpha)
+    )
+
+
+class Methods:
+    def __init__(
+        self: Any,
+        data: Any,
+        requires_grad: bool = False,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        made = creation.array(data, dtype, requires_grad=requires_grad, name=name)
+        vars(self).update(vars(made))
+        if (node := node_of(self)) is not None:
+            node.owner = ref(self)
+
+    __add__, __radd__, __iadd__ = F.add, _reflected(F.add), in_place(F.add, operator=True)
+    __sub__, __rsub__, __isub__ = F.sub, _reflected(F.sub), in_place(F.sub, operator=True)
+    __mul__, __rmul__, __imul__ = F.mul, _reflected(F.mul), in_place(F.mul, operator=True)
+    __pow__, __rpow__, __ipow__ = F.pow, _reflected(F.pow), in_place(F.pow, operator=True)
+    __mod__, __rmod__, __imod__ = F.mod, _reflected(F.mod), in_place(F.mod, operator=True)
+    __truediv__, __rtruediv__ = F.divide, _reflected(F.divide)
+    __itruediv__ = in_place(F.divide, operator=True)
+    __floordiv__, __rfloordiv__ = F.floor_divide, _reflected(F.floor_divide)
+    __ifloordiv__ = in_place(F.floor_divide, operator=True)
+    __matmul__, __rmatmul__ = F.matmul, _reflected(F.matmul)
+    __imatmul__ = in_place(F.matmul, operator=True)
+    __and__ = __rand__ = F.bitwise_and
+    __or__ = __ror__ = F.bitwise_or
+    __xor__ = __rxor__ = F.bitwise_xor
+    __iand__ = in_place(F.bitwise_and, operator=True)
+    __ior__ = in_place(F.bitwise_or, operator=True)
+    __ixor__ = in_place(F.bitwise_xor, operator=True)
+    __neg__, __pos__, __abs__, __invert__, __round__ = F.neg, F.positive, F.abs, F.invert, F.round
+    __lt__, __le__, __gt__, __ge__ = F.lt, F.le, F.gt, F.ge
+    __eq__, __ne__ = _comparison(F.eq), _comparison(F.ne)
+    __hash__ = object.__hash__
+    __getitem__, __setitem__ = writing.getitem, writing.setitem
+    __array_ufunc__, __array_function__ = interop.array_ufunc, interop.array_function
+    __pandas_priority__ = 5000
+    __reduce__, __deepcopy__, __copy__ = storage.reduce, storage.deepcopy, storage.deepcopy
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self: Any, value: Any) -> builtins.bool:
+        return bool(F.any(self == value))
+
+    backward, backward_steps = tape.backward, tape.backward_steps
+    grad = property(gradients.get_grad, gradients.set_grad)
+    grad_fn, is_leaf = property(gradients.grad_fn), property(gradients.is_leaf)
+    requires_grad = property(is_differentiated, gradients.requires_grad_)  # type: ignore[arg-type]
+    requires_grad_, retain_grad = gradients.requires_grad_, gradients.retain_grad
+    register_hook, detach = gradients.register_hook, gradients.detach
+    data = property(gradients.detach, writing.set_data)
+
+    add_, sub_ = in_place(_scaled(F.add)), in_place(_scaled(F.sub))
+    mul_, div_, pow_ = in_place(F.mul), in_place(F.div), in_place(F.pow)
+    clamp_ = clip_ = in_place(F.clip)
+    masked_fill_ = in_place(F.masked_fill)
+    fill_ = copy_ = in_place(_filled)
+    zero_ = in_place(lambda self: _filled(self, 0))
+
+    add, subtract, multiply, divide, power = F.add, F.subtract, F.multiply, F.divide, F.power
+    sub, mul, div, pow, neg, negative = F.sub, F.mul, F.div, F.pow, F.neg, F.negative
+    remainder, floor_divide, reciprocal, square = (
+        F.remainder,
+        F.floor_divide,
+        F.reciprocal,
+        F.square,
+    )
+    sqrt, exp, expm1, erf = F.sqrt, F.exp, F.expm1, F.erf
+    log, log1p, log2, log10, logaddexp = F.log, F.log1p, F.log2, F.log10, F.logaddexp
+    sin, cos, tan, sinh, cosh, tanh, hypot = F.sin, F.cos, F.tan, F.sinh, F.cosh, F.tanh, F.hypot
+    arcsin, arccos, arctan, arctan2 = F.arcsin, F.arccos, F.arctan, F.arctan2
+    asin, acos, atan, atan2 = F.asin, F.acos, F.atan, F.atan2
+    arcsinh, arccosh, arctanh = F.arcsinh, F.arccosh, F.arctanh
+    asinh, acosh, atanh = F.asinh, F.acosh, F.atanh
+    abs, sign, floor, ceil, trunc, round = F.abs, F.sign, F.floor, F.ceil, F.trunc, F.round
+    maximum, minimum, clip, clamp, copysign = F.maximum, F.minimum, F.clip, F.clamp, F.copysign
+    eq, ne, lt, le, gt, ge, masked_fill = F.eq, F.ne, F.lt, F.le, F.gt, F.ge, F.masked_fill
+    isfinite, isinf, isnan, isclose, allclose = F.isfinite, F.isinf, F.isnan, F.isclose, F.allclose
+    logical_and, logical_or, logical_not = F.logical_and, F.logical_or, F.logical_not
+    sigmoid, log_sigmoid, relu, softplus = F.sigmoid, F.log_sigmoid, F.relu, F.softplus
+    leaky_relu, gelu, silu = F.leaky_relu, F.gelu, F.silu
+    softmax, log_softmax, logsumexp = F.softmax, F.log_softmax, F.logsumexp
+    sum, mean, prod, var, std, norm, trace = F.sum, F.mean, F.prod, F.var, F.std, F.norm, F.trace
+    max, min, amax, amin, argmax, argmin = F.max, F.min, F.amax, F.amin, F.argmax, F.argmin
+    any, all, count_nonzero, nonzero = F.any, F.all, F.count_nonzero, F.nonzero
+    cumsum, cumprod, diff, sort, argsort = F.cumsum, F.cumprod, F.diff, F.sort, F.argsort
+    copy, clone, contiguous, conj, astype = F.copy, F.clone, F.clone, F.conj, F.astype
+    reshape, view, ravel, flatten = F.reshape, F.reshape, F.ravel, F.flatten
+    squeeze, unsqueeze, expand_dims = F.squeeze, F.unsqueeze, F.expand_dims
+    transpose, permute, swapaxes, moveaxis = F.transpose, F.permute, F.swapaxes, F.moveaxis
+    T, mT, t = property(F.transpose), property(F.matrix_transpose), F.transpose
+    broadcast_to, expand, tile, repeat_interleave = F.broadcast_to, F.expand, F.tile, F.repeat
+    unbind, unstack, chunk, flip, roll, pad = F.unbind, F.unstack, F.chunk, F.flip, F.roll, F.pad
+    tril, triu, diag, diagonal = F.tril, F.triu, F.diag, F.diagonal
+    take, take_along_axis, gather = F.take, F.take_along_axis, F.gather
+    matmul, mm, bmm, dot, inner, outer = F.matmul, F.mm, F.bmm, F.dot, F.inner, F.outer
+    tensordot, vecdot, cross = F.tensordot, F.vecdot, F.cross
+
+    def where(self: Any, condition: Any, other: Any) -> Tensor:
+        """This tensor where `condition` holds, and `other` elsewhere."""
+        return F.where(condition, self, other)
+
+    def repeat(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refused, since NumPy and PyTorch disagree on it. Use `clove.repeat` or `clove.tile`."""
+        raise TypeError(
+            f"`t.repeat(n)` is ambiguous, in {locate(here())}. For NumPy's meaning, [1, 1, 2, 2], "
+            "write `clove.repeat(t, n)`; for PyTorch's, [1, 2, 1, 2], write `clove.tile(t, n)`."
+        )
+
+    def split(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refused, since NumPy and PyTorch disagree on it. Use `clove.split`."""
+        raise TypeError(
+            f"`t.split(n)` is ambiguous, in {locate(here())}. For NumPy's meaning, n pieces, write "
+            "`clove.split(t, n)`; for PyTorch's, pieces of size n, write "
+            "`clove.array_split(t, range(n, len(t), n))`."
+        )
+
+    def to(self: Any, target: Any = None, *, dtype: Any = None, device: Any = None) -> Tensor:
+        """This tensor on another backend or device, or in another dtype. Gradients flow back."""
+        backend = None
+        if isinstance(target, Backend):
+            backend = target
+        elif isinstance(target, str) and target in backend_names():
+            backend = backend_named(target, **({} if device is None else {"device": device}))
+        elif isinstance(target, str) and not target.startswith(("float", "int", "uint", "bool")):
+            if not target.startswith(("cpu", "gpu", "tpu", "cuda")):
+                backend_named(target)  # raises, and lists the backends
+            device = target
+        elif target is not None:
+            dtype = target
+        if backend is None and device is not None:
+            backend = backend_named(self.backend.name, device=device)
+        moved = self if backend is None else _transfer(self, to=backend, back=self.backend)
+        return moved if dtype is None else F.astype(moved, dtype)
+
+    def numel(self: Any) -> builtins.int:
+        """The number of elements."""
+        return int(self.size)
+
+    def dim(self: Any) -> builtins.int:
+        """The number of axes."""
+        return self.ndim
+
+    def cpu(self: Any) -> Tensor:
+        """This tensor, in the host's memory."""
+        return self.to(device="cpu")
+
+    def view_as(self: Any, other: Tensor) -> Tensor:
+        """This tensor in the shape of `other`."""
+        return F.reshape(self, other.shape)
+
+    def expand_as(self: Any, other: Tensor) -> Tensor:
+        """This tensor broadcast to the shape of `other`."""
+        return F.broadcast_to(self, other.shape)
+
+    def float(self: Any) -> Tensor:
+        """This tensor as float32."""
+        return F.astype(self, "float32")
+
+    def double(self: Any) -> Tensor:
+        """This tensor as float64."""
+        return F.astype(self, "float64")
+
+    def long(self: Any) -> Tensor:
+        """This tensor as the backend's default integers."""
+        return F.astype(self, int)
+
+    def int(self: Any) -> Tensor:
+        """This tensor as int32."""
+        return F.astype(self, "int32")
+
+    def bool(self: Any) -> Tensor:
+        """Whether each element is not zero."""
+        return F.astype(self, bool)
+
+
+_transfer: general = general(
+    "to",
+    lambda g, *, to, back: _transfer(g, to=back, back=to),
+    jvp=lambda dx, x, out, **settings: _transfer(dx, **settings),
+    kernel=lambda backend, x, to, back: to.place(to_array(x, to)),
+    batch=lambda op, xs, _, **settings: op(*xs, **settings),
+)
+
+for _name, _member in vars(Methods).items():
+    if _name not in ("__dict__", "__weakref__", "__module__", "__doc__"):
+        setattr(Tensor, _name, _member)

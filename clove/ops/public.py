@@ -1,0 +1,157 @@
+"""What makes a function fit for users: any data in, tensors out, and PyTorch's keywords too."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from clove.backends import SCALARS, Backend, backend_of_type, get_backend
+from clove.core.convert import to_array
+from clove.core.operation import Operation
+from clove.core.source import here, locate
+from clove.core.tensor import Tensor, as_tensor, wrap
+from clove.ops.joining import stack
+from clove.ops.views import Kind, mark_view
+
+Public = Callable[..., Tensor]
+
+_SPELLINGS = {
+    "dim": ("axis",),
+    "dims": ("axis", "axes", "reps"),
+    "keepdim": ("keepdims",),
+    "diagonal": ("k",),
+    "p": ("ord",),
+    "shifts": ("shift",),
+    "dim0": ("axis1",),
+    "dim1": ("axis2",),
+}
+
+
+def first_tensor(data: Any) -> Tensor | None:
+    """The first tensor in `data`, looking inside lists and tuples."""
+    if isinstance(data, list | tuple):
+        found = (first_tensor(item) for item in data if type(item) not in SCALARS)
+        return next((tensor for tensor in found if tensor is not None), None)
+    return data if isinstance(data, Tensor) else None
+
+
+def to_tensor(data: Any, backend: Backend) -> Tensor:
+    """`data` as a tensor. Lists of tensors are stacked, so their gradients still flow."""
+    if isinstance(data, Tensor):
+        return data
+    if (first := first_tensor(data)) is None:
+        return wrap(to_array(data, backend))
+    dtype = first.dtype if backend.is_float(first.dtype) else None
+    return stack(
+        [
+            wrap(to_array(item, backend, dtype))
+            if type(item) in SCALARS
+            else to_tensor(item, backend)
+            for item in data
+        ]
+    )
+
+
+def _backend_for(data: Sequence[Any]) -> Backend:
+    first = first_tensor(data)
+    return get_backend() if first is None else first.backend
+
+
+def as_operands(*data: Any) -> list[Tensor]:
+    """Each argument as a tensor, on the backend of those that are tensors already."""
+    backend = _backend_for(data)
+    return [to_tensor(each, backend) for each in data]
+
+
+def as_pointwise_operands(*data: Any) -> list[Any]:
+    """`as_operands`, but Python's numbers stay as they are, and so leave the dtype to the arrays."""
+    if all(type(each) in SCALARS for each in data):
+        return [*as_operands(data[0]), *data[1:]]
+    backend = _backend_for(data)
+    return [each if type(each) in SCALARS else to_tensor(each, backend) for each in data]
+
+
+def _named(function: Any, op: Operation, summary: str) -> Public:
+    function.__name__ = function.__qualname__ = op.name
+    function.__module__ = "clove"
+    gradient = "" if op.differentiable else " The result carries no gradient."
+    function.__doc__ = f"{summary}, element by element.{gradient}"
+    return function
+
+
+def unary(op: Operation, summary: str) -> Public:
+    def function(x: Any, /) -> Tensor:
+        return op(x if isinstance(x, Tensor) else as_operands(x)[0])
+
+    return _named(function, op, summary)
+
+
+def binary(op: Operation, summary: str) -> Public:
+    def function(x: Any, y: Any, /) -> Tensor:
+        if isinstance(x, Tensor) and (isinstance(y, Tensor) or type(y) in SCALARS):
+            return op(x, y)
+        if type(x) in SCALARS and isinstance(y, Tensor):
+            return op(x, y)
+        return op(*as_pointwise_operands(x, y))
+
+    return _named(function, op, summary)
+
+
+def public(function: Callable[..., Any], view: Kind | None = None) -> Callable[..., Any]:
+    """Wrap a function whose array parameters are annotated as `Array`.
+
+    With `view`, the result is what NumPy would make a view of the first argument.
+    """
+    parameters = inspect.signature(function).parameters
+    kinds = {
+        name: str(p.annotation) for name, p in parameters.items() if "Array" in str(p.annotation)
+    }
+    positional = [name for name, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    rest = next((name for name, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
+
+    def convert(name: str | None, value: Any, backend: Backend) -> Any:
+        kind = kinds.get(name or "")
+        if kind is None or (value is None and "None" in kind):
+            return value
+        if kind.startswith("Sequence"):
+            return [to_tensor(each, backend) for each in value]
+        return to_tensor(value, backend)
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        backend = _backend_for((*args, *kwargs.values()))
+        names = positional + [rest] * (len(args) - len(positional))
+        arrays = [convert(name, arg, backend) for name, arg in zip(names, args, strict=False)]
+        options = {}
+        for spelling, value in kwargs.items():
+            others = () if spelling in parameters else _SPELLINGS.get(spelling, ())
+            name = next((other for other in others if other in parameters), spelling)
+            if name in options:
+                raise TypeError(f"`{name}` is given in two spellings, in {locate(here())}.")
+            options[name] = convert(name, value, backend)
+        result = _tensors(function(*arrays, **options))
+        if view and args and arrays[0] is args[0]:
+            _mark_views(result, view, function, arrays, options)
+        return result
+
+    wrapper.__module__ = "clove"
+    return wrapper
+
+
+def _tensors(result: Any) -> Any:
+    if isinstance(result, tuple | list):
+        make = getattr(result, "_make", type(result))
+        return make(map(_tensors, result))
+    return as_tensor(result) if backend_of_type[type(result)] else result
+
+
+def _mark_views(result: Any, kind: Kind, function: Any, args: list[Any], options: Any) -> None:
+    base, *rest = args
+    if isinstance(result, Tensor):
+        mark_view(result, base, kind, lambda x: function(x, *rest, **options))
+        return
+    for i, piece in enumerate(result):
+        take = functools.partial(lambda x, i: function(x, *rest, **options)[i], i=i)
+        mark_view(piece, base, kind if piece.shape else "element", take)

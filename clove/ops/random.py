@@ -1,0 +1,107 @@
+"""Random tensors. One NumPy generator draws for every backend, so a seed means the same on all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clove.core.convert import new_tensor, to_array
+from clove.core.modes import thread
+from clove.core.source import here, locate
+from clove.core.tensor import Tensor
+from clove.ops.axes import integers
+from clove.ops.creation import backend_for
+from clove.ops.public import as_operands
+
+_generator: np.random.Generator | None = None
+
+
+def manual_seed(seed: int) -> None:
+    """Make the random numbers that follow the same on every run and every backend."""
+    global _generator
+    _generator = np.random.default_rng(seed)
+
+
+def generator() -> np.random.Generator:
+    global _generator
+    if (replaying := getattr(thread, "generator", None)) is not None:
+        return replaying
+    _generator = _generator or np.random.default_rng()
+    return _generator
+
+
+def _draw(
+    sample: Callable[[np.random.Generator], Any],
+    dtype: Any,
+    requires_grad: bool,
+    name: str | None,
+    device: Any,
+    like: Tensor | None = None,
+) -> Tensor:
+    if transform := thread.mode.no_random:
+        shared = "example" if transform == "vmap" else "call"
+        raise RuntimeError(
+            f"Cannot draw random numbers inside `{transform}`, in {locate(here())}: every {shared} "
+            "would get the same ones. Draw them outside and pass them in; for dropout, call `.eval()`."
+        )
+    backend = backend_for(device, like)
+    return new_tensor(
+        backend.place(to_array(sample(generator()), backend, dtype)), requires_grad, name
+    )
+
+
+def _distribution(routine: str, summary: str, sample: Callable[..., Any]) -> tuple[Any, Any]:
+    def draw(
+        *shape: Any,
+        size: Any = None,
+        dtype: Any = None,
+        requires_grad: bool = False,
+        name: str | None = None,
+        device: Any = None,
+    ) -> Tensor:
+        sizes = integers(shape if size is None else size)
+        return _draw(lambda rng: sample(rng, sizes), dtype, requires_grad, name, device)
+
+    def draw_like(
+        x: Any, *, dtype: Any = None, requires_grad: bool = False, name: str | None = None
+    ) -> Tensor:
+        (x,) = as_operands(x)
+        if dtype is None and x.backend.is_float(x.dtype):
+            dtype = x.dtype
+        return _draw(lambda rng: sample(rng, x.shape), dtype, requires_grad, name, None, x)
+
+    draw.__name__, draw.__doc__ = routine, f"{summary}, in a shape given as integers or a tuple."
+    draw_like.__name__, draw_like.__doc__ = f"{routine}_like", f"{summary}, in the shape of `x`."
+    return draw, draw_like
+
+
+rand, rand_like = _distribution("rand", "Uniform numbers in [0, 1)", lambda rng, n: rng.random(n))
+randn, randn_like = _distribution(
+    "randn", "Standard normal numbers", lambda rng, n: rng.standard_normal(n)
+)
+
+
+def randint(
+    low: int,
+    high: Any = None,
+    size: Any = (),
+    *,
+    dtype: Any = None,
+    requires_grad: bool = False,
+    name: str | None = None,
+    device: Any = None,
+) -> Tensor:
+    """Integers from `low` up to but not including `high`; with one bound, from 0."""
+    if isinstance(high, tuple | list):  # PyTorch's randint(high, size)
+        high, size = None, high
+    dtype = float if requires_grad and dtype is None else dtype
+    return _draw(
+        lambda rng: rng.integers(low, high, integers(size)), dtype, requires_grad, name, device
+    )
+
+
+def randperm(n: int, *, dtype: Any = None, name: str | None = None, device: Any = None) -> Tensor:
+    """The integers below `n`, in random order."""
+    return _draw(lambda rng: rng.permutation(n), dtype, False, name, device)

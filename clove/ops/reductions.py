@@ -1,0 +1,302 @@
+"""Reductions, and their running forms.
+
+A reduction's rule first spreads the upstream gradient back over the axes that were reduced.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from clove.backends import Array
+from clove.core import shaping
+from clove.core.composite import composite
+from clove.core.kinds import elementwise, full, general, linear, shifted
+from clove.core.operation import Operation, Shape
+from clove.core.shaping import spread
+from clove.core.source import here, locate
+from clove.ops.axes import Axes, many_axes, one_axis
+from clove.ops.elementary import nonzero_or_one
+from clove.ops.joining import diagonal, flip
+from clove.ops.logic import where
+from clove.ops.shapes import astype, floating, moveaxis, ravel, reshape
+from clove.ops.slicing import concatenate, cut
+
+
+def over(x: Array, axis: Axes, keepdims: bool) -> dict[str, Any]:
+    """The settings of a reduction."""
+    if keepdims not in (True, False):
+        raise TypeError(
+            f"keepdims must be True or False, not {keepdims!r}, in {locate(here())}. "
+            "Give other options by keyword."
+        )
+    return {"axis": tuple(sorted(many_axes(axis, x.ndim))), "keepdims": bool(keepdims)}
+
+
+def count(shape: Shape, axis: tuple[int, ...]) -> int:
+    return math.prod(shape[a] for a in axis)
+
+
+def sum(x: Array, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Array:
+    """The sum along some axes; by default, of all elements."""
+    return shaping.sum(x if dtype is None else astype(x, dtype), **over(x, axis, keepdims))
+
+
+@composite(lambda g, *, axis, x_shape: spread(g / count(x_shape, axis), axis, x_shape))
+def _mean(x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
+    return shaping.sum(floating(x), axis=axis, keepdims=keepdims) / count(x.shape, axis)
+
+
+def mean(x: Array, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Array:
+    """The mean along some axes; by default, of all elements."""
+    return _mean(x if dtype is None else astype(x, dtype), **over(x, axis, keepdims))
+
+
+def _share(x: Array, out: Array, axis: tuple[int, ...]) -> Array:
+    """Each element's part in an extreme value: those that tie share it equally."""
+    winners = astype(x == spread(out, axis, x.shape), x.dtype)
+    return winners / sum(winners, axis, keepdims=True)
+
+
+def _extreme(name: str) -> Operation:
+    return general(
+        name,
+        lambda g, x, out, *, axis: spread(g, axis, x.shape) * _share(x, out, axis),
+        jvp=lambda dx, x, out, axis, keepdims: sum(dx * _share(x, out, axis), axis, keepdims),
+        batch=shifted,
+        misfit=_nothing_to_choose,
+    )
+
+
+def _nothing_to_choose(shape: Shape, *, axis: Any, keepdims: bool) -> str | None:
+    empty = not count(shape, axis if isinstance(axis, tuple) else (axis,))
+    return "an empty axis has no extreme value." if empty else None
+
+
+_max, _min = _extreme("max"), _extreme("min")
+_argmax = Operation("argmax", batch=shifted, misfit=_nothing_to_choose)
+_argmin = Operation("argmin", batch=shifted, misfit=_nothing_to_choose)
+_any, _all = Operation("any", batch=shifted), Operation("all", batch=shifted)
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Array
+    indices: Array
+
+
+def max(x: Array, axis: Axes = None, keepdims: bool = False, *, dim: int | None = None) -> Any:
+    """The largest value along some axes. With `dim`, as in PyTorch, values and indices."""
+    if dim is not None:
+        return ValuesAndIndices(max(x, dim, keepdims), argmax(x, dim, keepdims))
+    return _max(x, **over(x, axis, keepdims))
+
+
+def min(x: Array, axis: Axes = None, keepdims: bool = False, *, dim: int | None = None) -> Any:
+    """The smallest value along some axes. With `dim`, as in PyTorch, values and indices."""
+    if dim is not None:
+        return ValuesAndIndices(min(x, dim, keepdims), argmin(x, dim, keepdims))
+    return _min(x, **over(x, axis, keepdims))
+
+
+def amax(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The largest value along some axes, never with indices."""
+    return max(x, axis, keepdims)
+
+
+def amin(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The smallest value along some axes, never with indices."""
+    return min(x, axis, keepdims)
+
+
+def _position(op: Operation, x: Array, axis: int | None, keepdims: bool) -> Array:
+    if axis is not None:
+        return op(x, axis=one_axis(axis, x.ndim), keepdims=keepdims)
+    return reshape(op(ravel(x), axis=0, keepdims=False), (1,) * x.ndim if keepdims else ())
+
+
+def argmax(x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Where the largest value first occurs, along an axis or in the flattened array."""
+    return _position(_argmax, x, axis, keepdims)
+
+
+def argmin(x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Where the smallest value first occurs, along an axis or in the flattened array."""
+    return _position(_argmin, x, axis, keepdims)
+
+
+def any(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """Whether any element is true."""
+    return _any(x, **over(x, axis, keepdims))
+
+
+def all(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """Whether every element is true."""
+    return _all(x, **over(x, axis, keepdims))
+
+
+def count_nonzero(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """How many elements are not zero."""
+    return sum(astype(x, bool), axis, keepdims, dtype=int)
+
+
+def _variance_rule(g: Array, x: Array, *, axis: tuple[int, ...], ddof: float) -> Array:
+    return spread(g, axis, x.shape) * 2 * (x - mean(x, axis, True)) / _freedom(x, axis, ddof)
+
+
+def _freedom(x: Array, axis: tuple[int, ...], ddof: float) -> float:
+    n = count(x.shape, axis)
+    return n - ddof if n > ddof else 0
+
+
+@composite(_variance_rule)
+def _var(x: Array, *, axis: tuple[int, ...], keepdims: bool, ddof: float) -> Array:
+    deviations = floating(x) - mean(x, axis, keepdims=True)
+    return sum(deviations * deviations, axis, keepdims) / _freedom(x, axis, ddof)
+
+
+root_of_squares = elementwise(
+    "sqrt", lambda g, out: where(out == 0, 0, g / (2 * nonzero_or_one(out)))
+)
+"""The square root in a norm. At 0 the norm has a kink, not a vertical tangent."""
+
+
+@composite()
+def _std(x: Array, *, axis: tuple[int, ...], keepdims: bool, ddof: float) -> Array:
+    # Through the body of `var`, which cancels the rounding in the mean of a constant.
+    return root_of_squares(_var.inline(x, axis=axis, keepdims=keepdims, ddof=ddof))  # type: ignore[misc]
+
+
+def _spread_measure(op: Operation, summary: str) -> Any:
+    def measure(
+        x: Array,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        ddof: float | None = None,
+        dim: Axes = None,
+        correction: float | None = None,
+        unbiased: bool | None = None,
+    ) -> Array:
+        asked = [each for each in (ddof, correction, unbiased) if each is not None]
+        if len(asked) > 1:
+            raise TypeError(f"Give one of ddof, correction and unbiased, in {locate(here())}.")
+        ddof = float(asked[0]) if asked else 0.0 if dim is None else 1.0
+        return op(x, **over(x, axis if dim is None else dim, keepdims), ddof=ddof)
+
+    measure.__name__ = op.name
+    measure.__doc__ = f"{summary}, dividing by n − ddof. `ddof` is 0, or 1 with PyTorch's `dim`."
+    return measure
+
+
+var = _spread_measure(_var, "The variance")
+std = _spread_measure(_std, "The standard deviation")
+
+
+def _product_of_others(x: Array, axis: tuple[int, ...]) -> Array:
+    """For each element, the product of the rest. Dividing by the element would fail at 0."""
+    ends = tuple(range(-len(axis), 0))
+    moved = moveaxis(x, axis, ends)
+    lines = reshape(moved, (*moved.shape[: x.ndim - len(axis)], count(x.shape, axis)))
+
+    def before(lines: Array) -> Array:
+        return cut(cumulative_prod(lines, -1, include_initial=True), lines.ndim - 1, None, -1)
+
+    others = before(lines) * flip(before(flip(lines, -1)), -1)
+    return moveaxis(reshape(others, moved.shape), ends, axis)
+
+
+_prod = general(
+    "prod",
+    lambda g, x, *, axis: spread(g, axis, x.shape) * _product_of_others(x, axis),
+    jvp=lambda dx, x, out, axis, keepdims: sum(dx * _product_of_others(x, axis), axis, keepdims),
+    batch=shifted,
+)
+
+
+def prod(x: Array, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Array:
+    """The product along some axes; by default, of all elements."""
+    return _prod(x if dtype is None else astype(x, dtype), **over(x, axis, keepdims))
+
+
+_cumsum: Operation = linear(
+    "cumsum",
+    lambda g, *, axis: flip(_cumsum(flip(g, axis), axis=axis), axis),
+    kernel="cumulative_sum",
+    batch=shifted,
+)
+
+
+def _recurrence(a: Array, b: Array, axis: int) -> Array:
+    """Solve y[i] = a[i] · y[i − 1] + b[i] in log n rounds, each reaching twice as far back."""
+    reach = 1
+    while reach < b.shape[axis]:
+        a, b = a * _delayed(a, axis, reach, 1), b + a * _delayed(b, axis, reach, 0)
+        reach *= 2
+    return b
+
+
+def _delayed(x: Array, axis: int, by: int, fill: float) -> Array:
+    start = full(cut(x, axis, None, by).shape, fill, x)
+    return concatenate([start, cut(x, axis, None, -by)], axis)
+
+
+# out[i] = x[i] · out[i − 1], so by the product rule dout[i] = x[i] · dout[i − 1] + dx[i] · out[i − 1].
+# The gradient is the same recurrence, run backwards. Neither divides, so zeros are safe.
+_cumprod = general(
+    "cumprod",
+    lambda g, x, out, *, axis: (
+        _delayed(out, axis, 1, 1)
+        * flip(_recurrence(_delayed(flip(x, axis), axis, 1, 1), flip(g, axis), axis), axis)
+    ),
+    jvp=lambda dx, x, out, axis: _recurrence(x, dx * _delayed(out, axis, 1, 1), axis),
+    kernel="cumulative_prod",
+    batch=shifted,
+)
+
+
+def _running(op: Operation, x: Array, axis: int | None, dtype: Any, initial: int | None) -> Array:
+    if axis is None:
+        x, axis = ravel(x), 0
+    axis = one_axis(axis, x.ndim)
+    out = op(x if dtype is None else astype(x, dtype), axis=axis)
+    if initial is None:
+        return out
+    return concatenate([full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), initial, out), out], axis)
+
+
+def cumulative_sum(
+    x: Array, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """The running sum along an axis; with no axis, of the flattened array."""
+    return _running(_cumsum, x, axis, dtype, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: Array, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """The running product along an axis; with no axis, of the flattened array."""
+    return _running(_cumprod, x, axis, dtype, 1 if include_initial else None)
+
+
+@composite(linear=True)
+def _diff(x: Array, *, n: int, axis: int) -> Array:
+    for _ in range(n):
+        x = cut(x, axis, 1, None) - cut(x, axis, None, -1)
+    return x
+
+
+def diff(x: Array, n: int = 1, axis: int = -1) -> Array:
+    """The differences between neighbours along an axis, taken `n` times."""
+    if n < 0:
+        raise ValueError(f"`diff` needs n ≥ 0, not {n}, in {locate(here())}.")
+    return _diff(x, n=n, axis=one_axis(axis, x.ndim))
+
+
+@composite(linear=True)
+def _trace(x: Array, *, offset: int, axes: tuple[int, int]) -> Array:
+    return sum(diagonal(x, offset, *axes), -1)
+
+
+def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """The sum along a diagonal."""
+    return _trace(x, offset=offset, axes=(axis1, axis2))

@@ -1,0 +1,56 @@
+"""Sorting and searching. A sorted element's gradient goes back to where the element came from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from clove.backends import Array, backend_of
+from clove.core.composite import composite
+from clove.core.kinds import constant
+from clove.core.tensor import Tensor, numbers
+from clove.ops.axes import one_axis
+from clove.ops.indexing import argsort_along, take_along_axis
+from clove.ops.joining import flip
+from clove.ops.reductions import ValuesAndIndices
+from clove.ops.shapes import ravel
+
+
+def argsort(x: Array, axis: int | None = -1, descending: bool = False, stable: Any = True) -> Array:
+    """The indices that would sort `x` along an axis. Equal elements always keep their order."""
+    if axis is None:
+        x, axis = ravel(x), 0
+    axis = one_axis(axis, x.ndim)
+    if descending:
+        return x.shape[axis] - 1 - flip(argsort_along(flip(x, axis), axis=axis), axis)
+    return argsort_along(x, axis=axis)
+
+
+def _unsort(g: Array, x: Array, *, axis: int, descending: bool) -> Array:
+    return take_along_axis(g, argsort(argsort(x, axis, descending), axis), axis)
+
+
+@composite(_unsort)
+def _sort(x: Array, *, axis: int, descending: bool) -> Array:
+    return take_along_axis(x, argsort(x, axis, descending), axis)
+
+
+def sort(
+    x: Array,
+    axis: int | None = -1,
+    descending: bool = False,
+    stable: Any = True,
+    *,
+    dim: int | None = None,
+) -> Any:
+    """A sorted copy. With `dim`, as in PyTorch, values and indices."""
+    if dim is not None:
+        return ValuesAndIndices(sort(x, dim, descending), argsort(x, dim, descending))
+    if axis is None:
+        x, axis = ravel(x), 0
+    return _sort(x, axis=one_axis(axis, x.ndim), descending=descending)
+
+
+def nonzero(x: Array) -> tuple[Array, ...]:
+    """The positions of the elements that are not zero: an array of indices for each axis."""
+    raw = numbers(x, "`nonzero`", cut=False) if isinstance(x, Tensor) else x
+    return tuple(constant(positions, x) for positions in backend_of(raw).to_numpy(raw).nonzero())

@@ -1,0 +1,50 @@
+"""Pickling and copying. A stored tensor is its numbers, with no graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clove.backends import backend_named, get_backend
+from clove.core.convert import new_tensor, to_array
+from clove.core.tensor import Tensor, is_differentiated, numbers
+
+FORMAT = 1
+
+
+def restore_tensor(state: dict[str, Any]) -> Tensor:
+    """Rebuild a pickled tensor: on its own backend if that is installed, else on the one in use."""
+    if state.get("format", FORMAT + 1) > FORMAT:
+        raise ValueError("This tensor was stored by a newer Clove. Upgrade to open it.")
+    backend = get_backend()
+    if backend.name != state["backend"]:
+        try:
+            backend = backend_named(state["backend"])
+        except (ImportError, ValueError):
+            pass
+    raw = backend.place(to_array(state["values"], backend))
+    return new_tensor(raw, state["requires_grad"], state["name"])
+
+
+restore_tensor.__module__ = "clove"  # the name that pickles record, wherever this file moves
+
+
+def reduce(self: Tensor) -> tuple[Any, ...]:
+    state = {
+        "format": FORMAT,
+        "values": np.array(self),
+        "backend": self.backend.name,
+        "requires_grad": is_differentiated(self),
+        "name": self.name,
+    }
+    return restore_tensor, (state,)
+
+
+def deepcopy(self: Tensor, memo: Any = None) -> Tensor:
+    raw = numbers(self, "Copying as a new leaf", implicit=True)
+    twin = new_tensor(raw, is_differentiated(self), self.name)
+    twin.__class__ = type(self)
+    if self._grad is not None:
+        twin._grad = new_tensor(self._grad._data)
+    return twin

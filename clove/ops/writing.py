@@ -1,0 +1,185 @@
+"""In-place syntax: `t += u`, `t[i] = v`, `p.data -= step`.
+
+No array is ever changed. A write computes a new tensor and makes the old one *become* it, so a
+value saved for backward stays as it was. A write to a view is repeated on each living base.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from clove.core.kinds import constant, elementwise
+from clove.core.levels import TAPE
+from clove.core.modes import switch, thread
+from clove.core.shaping import stop_gradient
+from clove.core.source import here, locate
+from clove.core.tensor import Tensor, is_differentiated, is_float, node_of, wrap
+from clove.ops.indexing import assign, read
+from clove.ops.keys import Key, parse
+from clove.ops.logic import where
+from clove.ops.public import as_operands
+from clove.ops.shapes import astype, ravel, reshape
+from clove.ops.views import View, mark_view
+
+_overwrite = elementwise("overwrite", lambda g: g, None, define=lambda x, y: y)
+"""A write that autograd was told not to see: the values are new, and the history is the old one."""
+
+
+def getitem(self: Tensor, key: Any) -> Tensor:
+    parsed, indices = parse(key, self)
+    part = read(self, parsed, indices)
+    return part if indices else mark_view(part, self, "view" if parsed.shape else "element", parsed)
+
+
+def setitem(self: Tensor, key: Any, values: Any) -> None:
+    _, values = as_operands(self, values)
+    if is_differentiated(values) and not is_float(self):
+        raise _not_float(self)
+    if _is_whole_mask(key, self) and not values.shape:  # needs no positions, so it can be batched
+        return write(self, where(key, astype(values, self.dtype), self))
+    parsed, indices = parse(key, self)
+    view = values._view
+    # `t[i] += v` ends with `t[i] = part`, by which time the part has written itself through.
+    if view and view.base() is self and (view.version, view.take) == (self._version, parsed):
+        return None
+    return write(self, assign(self, parsed, indices, values))
+
+
+def _is_whole_mask(key: Any, x: Tensor) -> bool:
+    return isinstance(key, Tensor) and key.shape == x.shape and key.dtype == x.backend.dtype(bool)
+
+
+def in_place(function: Callable[..., Tensor], *, operator: bool = False) -> Callable[..., Tensor]:
+    """The form of `function` that writes its result to its first argument."""
+
+    def update(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        new = function(self, *args, **kwargs)
+        if operator and self._view and self._view.kind == "element":
+            return new
+        if new.shape != self.shape:
+            raise ValueError(
+                f"An in-place update cannot turn shape {self.shape} into {new.shape}, in "
+                f"{locate(here())}. Write `x = x + y`, which makes a new tensor."
+            )
+        if is_float(new) and not is_float(self):
+            raise _not_float(self)
+        write(self, new if new.dtype == self.dtype else astype(new, self.dtype))
+        return self
+
+    update.__doc__ = f"`{function.__name__}`, in place."
+    return update
+
+
+def _not_float(target: Tensor) -> TypeError:
+    return TypeError(
+        f"Cannot write floats to a tensor of {target.dtype} without losing them, in "
+        f"{locate(here())}. Create it with dtype=float."
+    )
+
+
+def set_data(self: Tensor, values: Any) -> None:
+    """`t.data = values`: new numbers, the same place in the graph."""
+    new = stop_gradient(as_operands(self, values)[1])
+    if new._data is self._data:
+        return  # the last act of `t.data -= step`, which has written itself through
+    _check_reach(self, new)
+    if is_differentiated(self):
+        if new.shape != self.shape:
+            raise ValueError(
+                f"Cannot give a tensor of shape {self.shape} data of shape {new.shape}, in "
+                f"{locate(here())}: its gradient has the old shape. Make a new tensor."
+            )
+        new = astype(new, self.dtype)
+    _become(self, _with_values(self, new))
+    self._view = None
+
+
+def write(target: Tensor, new: Tensor) -> None:
+    """Make `target` become `new`, and tell its bases. After an error, nothing has changed."""
+    unseen = target._level.rank < thread.mode.floor
+    writes = [(target, new, unseen)]
+    path: list[View] = []
+    link = target._view
+    while link is not None:
+        path.append(link)
+        unseen = unseen or link.kind == "detached"
+        if (base := link.base()) is not None:
+            writes.append((base, _written_base(base, path, new), unseen))
+        link = link.parent
+
+    for tensor, value, unseen in writes:
+        _check_reach(tensor, value)
+        if not unseen and tensor._level is TAPE and tensor._tag and tensor._tag.op is None:
+            raise RuntimeError(
+                f"Cannot change a leaf that requires a gradient in place, in {locate(here())}: it "
+                "would stop being a leaf. Do it inside `with clove.no_grad():`, or through `.data`."
+            )
+    results = [(t, _with_values(t, value) if unseen else value) for t, value, unseen in writes]
+    for tensor, value in results:
+        _become(tensor, value)
+
+    for link_above in reversed(path):  # all of them agree again
+        if (base := link_above.base()) is not None:
+            base._view = link
+        link = link_above._replace(version=base._version if base is not None else 0, parent=link)
+    target._view = link
+
+
+def _written_base(base: Tensor, path: list[View], new: Tensor) -> Tensor:
+    """`base`, with `new` in the part that `path` leads to."""
+    stale = base._version != path[-1].version
+    if stale or any(link.kind == "read-only" for link in path):
+        cause = "whose base has changed since" if stale else "that cannot be written through"
+        raise RuntimeError(
+            f"Cannot write to a view {cause}, in {locate(here())}. Write to the base directly, as "
+            "in `t[i, j] = v`, or take an independent `.copy()` first."
+        )
+    takes = [link.take for link in reversed(path) if link.take is not None]
+    if not takes:
+        return new
+    if len(takes) == 1 and isinstance(takes[0], Key):
+        return assign(base, takes[0], [], new)
+    # Send each element's own position down the same path, to see where it ends up.
+    positions = wrap(constant(np.arange(base.size).reshape(base.shape), base))
+    for take in takes:
+        positions = read(positions, take, []) if isinstance(take, Key) else take(positions)
+    flat = ravel(base)
+    return reshape(assign(flat, *parse(positions, flat), new), base.shape)
+
+
+def _with_values(tensor: Tensor, new: Tensor) -> Tensor:
+    """`new`'s numbers, in `tensor`'s place in the graph."""
+    new = stop_gradient(new) if is_differentiated(new) else new
+    if not is_differentiated(tensor):
+        return new
+    if tensor._level is TAPE and tensor._tag.op is None:
+        return wrap(new._data, TAPE, tensor._tag)
+    with switch("floor", 0):
+        return _overwrite(tensor, new)
+
+
+def _check_reach(tensor: Tensor, new: Tensor) -> None:
+    level = new._level
+    if tensor._born < thread.mode.jit_began or tensor._born < level.rank:
+        transform = level.transform if tensor._born < level.rank else "jit"
+        raise RuntimeError(
+            f"Cannot write to a tensor from outside `{transform}`, in {locate(here())}. Return the "
+            "new value from the function, or write to a `.copy()` made inside it."
+        )
+    if new.backend is not tensor.backend:
+        raise TypeError(
+            f"Cannot write {new.backend.name} data to a {tensor.backend.name} tensor, in "
+            f"{locate(here())}. Move it first, with `.to({tensor.backend.name!r})`."
+        )
+
+
+def _become(tensor: Tensor, new: Tensor) -> None:
+    node = node_of(new)
+    if node is not None and node is not tensor._tag:
+        node.owner, node.name, tensor._grad = ref(tensor), tensor._name, None
+    tensor._data, tensor._level, tensor._tag = new._data, new._level, new._tag
+    tensor._version += 1
