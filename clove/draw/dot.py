@@ -1,0 +1,142 @@
+"""`make_dot`: the graph behind some tensors, with what it holds now, as a Graphviz drawing."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import graphviz
+
+from clove.draw import still
+from clove.draw.cards import text_width
+from clove.draw.engine import run_graphviz
+from clove.draw.layout import MOST_USES
+from clove.explain.data import Snapshot, Summary, title
+from clove.explain.diagram import snapshot
+
+if TYPE_CHECKING:
+    from clove.core.tensor import Tensor
+
+_FONT_SIZE = 11
+
+
+class Drawing(graphviz.Digraph):  # type: ignore[misc]
+    """A `graphviz.Digraph` that needs no `dot` program.
+
+    Its base class funnels `pipe`, `render` and display in a notebook through these three methods.
+    """
+
+    @staticmethod
+    def _pipe_lines(engine: str, format: str, lines: Iterable[str], **options: Any) -> bytes:
+        parts = (format, options.get("renderer"), options.get("formatter"))
+        return run_graphviz("".join(lines), ":".join(filter(None, parts)), engine)
+
+    def _pipe_lines_string(self, *arguments: Any, encoding: str, **options: Any) -> str:
+        return self._pipe_lines(*arguments, **options).decode(encoding)
+
+    def _render(self, engine: str, format: str, filepath: str, **options: Any) -> str:
+        suffixes = filter(None, (options.get("formatter"), options.get("renderer"), format))
+        target = Path(options.get("outfile") or ".".join([str(filepath), *suffixes]))
+        if options.get("raise_if_result_exists") and target.exists():
+            raise graphviz.FileExistsError(f"output file exists: {str(target)!r}")
+        target.write_bytes(self._pipe_lines(engine, format, self, **options))
+        return str(target)
+
+
+def make_dot(
+    *outputs: "Tensor",
+    show_intermediate_outs: bool = False,
+    show_saved: bool = False,
+    show_grads: bool = False,
+) -> graphviz.Digraph:
+    """Draw the operations and leaves that `outputs` were computed from.
+
+    `show_intermediate_outs`: show each node's value.
+    `show_saved`: show what each operation has saved for backward.
+    `show_grads`: show the gradients that backward has left.
+
+    The drawing shows what is held at this moment, and recomputes nothing.
+    """
+    if not outputs:
+        raise TypeError("make_dot needs at least one tensor, as in `make_dot(loss)`.")
+    graph = snapshot(outputs, values=show_intermediate_outs, saved=show_saved, grads=show_grads)
+    drawing = Drawing(
+        "graph",
+        graph_attr={"rankdir": "LR", "ranksep": "0.4", "bgcolor": "transparent"},
+        node_attr={"shape": "plain", "fontname": "Courier,monospace", "fontsize": str(_FONT_SIZE)},
+        edge_attr={"color": "#8e99ad", "arrowsize": "0.7", "penwidth": "1.2"},
+    )
+    uses = Counter(edge["operand"] for edge in graph["edges"])
+    labels = []
+    for index, card in enumerate(graph["cards"]):
+        rows = _rows(graph, index, show_intermediate_outs, show_saved, show_grads)
+        labels.append(_label(title(card), card["kind"] == "leaf", list(rows)))
+    repeated = {
+        i for i, card in enumerate(graph["cards"]) if card["kind"] == "leaf" and uses[i] > MOST_USES
+    }
+    for index, label in enumerate(labels):
+        if index not in repeated:
+            drawing.node(f"n{index}", label)
+    for number, edge in enumerate(graph["edges"]):
+        tail = f"n{edge['operand']}"
+        if edge["operand"] in repeated:
+            tail += f"_{number}"
+            drawing.node(tail, labels[edge["operand"]])
+        drawing.edge(tail, f"n{edge['user']}")
+    return drawing
+
+
+_Row = tuple[str, list[str], str]
+"""A label, the lines beside it, and their colour."""
+
+
+def _rows(graph: Snapshot, index: int, values: bool, saved: bool, grads: bool) -> Iterator[_Row]:
+    card, shape, lost = graph["cards"][index], tuple(graph["shapes"][index]), graph["lost"][index]
+    arrays, single = graph["arrays"], card["kind"] != "junction"
+    if values and single and card["value"] is not None:
+        yield "value", _lines(arrays[card["value"]]), still.VALUE
+    elif values and single:
+        absence = "dropped" if lost == "dropped" else "not kept"
+        yield "value", [f"{shape} {absence}" if shape else absence], still.MUTED
+    elif shape:
+        yield "shape", [str(shape)], still.MUTED
+    if saved and lost and card["kind"] != "output":
+        yield "saved", [lost], still.MUTED
+    for held in card["saved"]:
+        assert held["array"] is not None
+        yield f"saved {held['name']}", _lines(arrays[held["array"]]), still.SAVED
+    if grads and card["gradient"] is not None:
+        yield "grad", _lines(arrays[card["gradient"]]), still.GRADIENT
+
+
+def _lines(summary: Summary) -> list[str]:
+    if summary["form"] == "heat":
+        return [summary["text"], *filter(None, [summary["range"], summary["flag"]])]
+    return summary["text"].replace("], [", "],\n[").splitlines()
+
+
+def _label(heading: str, is_leaf: bool, rows: list[_Row]) -> str:
+    """An HTML-like label. Widths are set here, as Graphviz may measure with some other font."""
+    band = still.LEAF_BAND if is_leaf else still.OPERATION_BAND
+    cells = [_cell([heading], still.INK, "LEFT", f' COLSPAN="2" BGCOLOR="{band}" HEIGHT="24"')]
+    for label, lines, colour in rows:
+        cells.append(_cell([label], still.MUTED, "LEFT") + _cell(lines, colour, "RIGHT"))
+    return (
+        f'<<TABLE BORDER="1" COLOR="{still.OUTLINE}" BGCOLOR="white" CELLBORDER="0" '
+        f'CELLSPACING="0" CELLPADDING="4">{"".join(f"<TR>{row}</TR>" for row in cells)}</TABLE>>'
+    )
+
+
+def _cell(lines: list[str], colour: str, side: str, extra: str = "") -> str:
+    width = round(max(text_width(line, _FONT_SIZE) for line in lines)) + 12
+    text = "<BR/>".join(map(_literal, lines))
+    return (
+        f'<TD ALIGN="{side}" BALIGN="{side}" WIDTH="{width}"{extra}>'
+        f'<FONT COLOR="{colour}">{text}</FONT></TD>'
+    )
+
+
+def _literal(text: str) -> str:
+    r"""`text`, safe from being read as markup, or as one of Graphviz's escapes such as `\N`."""
+    return escape(text.replace("\\", "\\\\"), quote=False)

@@ -1,0 +1,151 @@
+"""The plain data that every picture is drawn from.
+
+Everything here is JSON. Records refer to one another by position: an `array` is an index into
+`arrays`, a `card` into `cards`, and so on. Numbers travel as the text that is shown, which also
+carries NaN and infinity, as JSON cannot. `clove/widgets/js/types.d.ts` mirrors this module.
+"""
+
+from typing import Literal, TypedDict
+
+
+class Table(TypedDict):
+    """Numbers in row-major order."""
+
+    rows: int
+    columns: int
+    cells: list[str]
+
+
+class Slice(TypedDict):
+    """A close look at the last two axes of an array."""
+
+    index: list[int]  # along the axes before those two
+    extent: list[int]  # rows and columns of the whole slice
+    corner: list[int]  # where in it `numbers` starts
+    numbers: Table
+    heat: Table | None  # the whole slice, where `numbers` is only a part
+    block: list[int]  # the rows and columns that one cell of `heat` stands for
+    statistics: list[tuple[str, str]]  # of the whole array
+
+
+class Summary(TypedDict):
+    """An array at a glance."""
+
+    shape: list[int]
+    dtype: str
+    form: Literal["number", "grid", "heat"]
+    text: str  # one line: the number, the nested list, or the shape
+    range: str
+    flag: str  # "NaN", "∞" or ""
+    preview: Table
+    whole: Slice | None  # present if the array is small enough to travel with the page
+
+
+class Held(TypedDict):
+    """An array that an operation holds, under the name that the user knows it by."""
+
+    name: str
+    array: int | None
+
+
+class Span(TypedDict):
+    """A stretch of source, between two (line, column) pairs. Columns count characters."""
+
+    source: int
+    start: list[int]
+    end: list[int]
+
+
+class Source(TypedDict):
+    """Those lines of a file or cell that are near some card's expression, by line number."""
+
+    label: str
+    lines: dict[str, str]
+
+
+class Card(TypedDict):
+    """One node of the graph."""
+
+    name: str
+    expression: str  # "a * b"; empty for a leaf
+    # A junction is an operation with several outputs, each of which has a card of its own.
+    kind: Literal["leaf", "operation", "junction", "output"]
+    value: int | None
+    gradient: int | None  # once complete, and after any hooks
+    saved: list[Held]
+    constants: list[Held]  # operands that need no gradient and are not saved
+    restored: int | None  # if a checkpoint dropped `saved`: the position that recomputes it
+    span: Span | None
+
+
+class Edge(TypedDict):
+    """One use of a card as an operand of another."""
+
+    operand: int
+    user: int
+
+
+class Token(TypedDict):
+    """A symbol in a formula, and the array that it stood for."""
+
+    text: str
+    role: Literal["gradient", "value", "sign"]
+    array: int | None
+
+
+class Term(TypedDict):
+    """A run of tokens under one caption, such as "upstream". An equation is a list of terms."""
+
+    caption: str
+    tokens: list[Token]
+
+
+class Send(TypedDict):
+    """One contribution, on its way along an edge."""
+
+    edge: int
+    sent: int
+    total: int  # all that has reached the operand, this included
+    equations: list[list[Term]]
+    note: str  # in this and all other sentences, code stands between backticks
+
+
+class StepData(TypedDict):
+    """One turn of the backward pass."""
+
+    card: int
+    sends: list[Send]
+    notes: list[str]
+    error: str
+
+
+class Diagram(TypedDict):
+    """A graph. Every operand comes before its users in `cards`."""
+
+    cards: list[Card]
+    edges: list[Edge]
+    arrays: list[Summary]
+
+
+class Snapshot(Diagram):
+    """A graph, with only what it holds at one moment. The lists have an entry for each card."""
+
+    shapes: list[list[int]]
+    lost: list[Literal["freed", "dropped", ""]]  # what has become of the saved values
+
+
+class Story(Diagram):
+    """A graph, and a backward pass through it."""
+
+    steps: list[StepData]
+    sources: list[Source]
+    root: int
+    seed: int  # the gradient that the pass starts from
+    opening: list[Term]
+    introduction: str
+    conclusion: str
+
+
+def title(card: Card) -> str:
+    """A card's heading: `c = a * b`, or just the name of a leaf."""
+    return f"{card['name']} = {card['expression']}" if card["expression"] else card["name"]

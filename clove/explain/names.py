@@ -1,0 +1,138 @@
+"""Gives every node the name that its author would call it by.
+
+In order of preference: the name given with `name=`; the variable that the expression was assigned
+to; a variable that holds the tensor now; and failing those v₁, v₂, … as in a textbook's trace.
+Nodes that would share a name are numbered by age: h#1, h#2.
+"""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import count
+
+from clove.core.levels import OUTPUT
+from clove.core.node import Junction, Node
+from clove.core.source import assigned_name
+from clove.core.tensor import innermost, node_of
+from clove.explain.summaries import is_array, number
+from clove.explain.variables import live_tensors
+
+LONGEST = 24
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+def printable(text: str, most: int = LONGEST) -> str:
+    """`text` on one line, with its middle left out if it is long."""
+    if len(text) > most:
+        text = text[: most // 2] + "…" + text[-(most - most // 2 - 1) :]
+    return "".join(each if each.isprintable() else " " if each.isspace() else "�" for each in text)
+
+
+class Names:
+    """The names of the nodes in `order`, which is oldest first."""
+
+    def __init__(self, order: Sequence[Node]) -> None:
+        self._order = order
+        # Variables are read at once, since they may be gone by the time that a name is wanted.
+        self._variables: dict[Node, list[str]] = defaultdict(list)
+        self._constants: dict[int, str] = {}
+        members = set(order)
+        given = {id(node.operand(i)) for node in order for i in node.given or ()}
+        for path, tensor in live_tensors():
+            if (node := node_of(tensor)) in members:
+                self._variables[node].append(path)
+            elif id(innermost(tensor)) in given:
+                self._constants.setdefault(id(innermost(tensor)), tensor.name or path)
+
+    def __getitem__(self, node: Node) -> str:
+        return self._shown[node]
+
+    def operand(self, node: Node, i: int, bare: bool = False) -> str:
+        """What to call operand `i` of `node`.
+
+        A constant may go by its source, such as `(x > 0)`: in brackets, unless `bare`.
+        """
+        if (parent := node.parents[i]) is not None:
+            return self[parent]
+        value = node.operand(i)
+        if isinstance(value, int | float) and not is_array(value):
+            return number(value)
+        if id(value) in self._constants:
+            return printable(self._constants[id(value)])
+        written = node.source.operands
+        if node in self._results and len(written) == len(node.parents) and len(written[i]) <= 16:
+            return printable(written[i] if bare or " " not in written[i] else f"({written[i]})")
+        return "const" if node.parents.count(None) == 1 else f"const{i + 1}".translate(_SUBSCRIPTS)
+
+    def find(self, name: str) -> list[Node]:
+        """The nodes called `name`, oldest first. `h` finds h#1 and h#2, and `v1` finds v₁."""
+        for table in (self._chosen, self._shown):
+            if found := [node for node in self._order if table[node] == name]:
+                return found
+        typed = {unicodedata.normalize("NFKC", shown): n for n, shown in self._shown.items()}
+        if name in typed:
+            return [typed[name]]
+        if found := [node for node in self._order if name in self._aliases(node)]:
+            return found
+        near = (
+            get_close_matches(name[:LONGEST], list(typed)[-2000:], cutoff=0.4) or list(typed)[-6:]
+        )
+        raise ValueError(
+            f"Nothing in this graph is called {printable(name)!r}. Pass the tensor itself, or a "
+            f"name from the cards, such as {', '.join(map(repr, near))}."
+        )
+
+    @cached_property
+    def _results(self) -> set[Node]:
+        """The nodes that are the value of an expression in the source.
+
+        One call may record several nodes, of which only the last is its value. A loop repeats the
+        call, and so its operations repeat with some period.
+        """
+        by_site = defaultdict(list)
+        for node in self._order:
+            by_site[(*map(id, node.site[::2]), *node.site[1::2])].append(node)
+        results: set[Node] = set()
+        for nodes in by_site.values():
+            ops = [node.op for node in nodes]
+            period = ops.index(ops[-1]) + 1
+            repeats = ops == ops[:period] * (len(ops) // period)
+            results.update(nodes[period - 1 :: period] if repeats else nodes[-1:])
+        return results
+
+    @cached_property
+    def _chosen(self) -> dict[Node, str]:
+        own = {node: self._own_name(node) for node in self._order}
+        labels = _labels({unicodedata.normalize("NFKC", name) for name in own.values() if name})
+        return {node: name or next(labels) for node, name in own.items()}
+
+    @cached_property
+    def _shown(self) -> dict[Node, str]:
+        short = {node: printable(name) for node, name in self._chosen.items()}
+        totals, seen = Counter(short.values()), Counter[str]()
+        for node, name in short.items():
+            if totals[name] > 1:
+                seen[name] += 1
+                short[node] = f"{name}#{seen[name]}"
+        return short
+
+    def _aliases(self, node: Node) -> list[str | None]:
+        """What `node` was assigned to, and then the variables that hold it."""
+        assigned = assigned_name(node.site) if node in self._results else None
+        return [assigned, *self._variables.get(node, [])]
+
+    def _own_name(self, node: Node) -> str | None:
+        if node.name or isinstance(node, Junction):
+            return node.name
+        assigned, *variables = self._aliases(node)
+        # A helper calls every leaf that it makes `w`, and a call with several outputs assigns them
+        # all at once. The variable that holds such a tensor now says more.
+        if variables and assigned not in variables and node.op in (None, OUTPUT):
+            return variables[0]
+        return assigned or (variables[0] if variables else None)
+
+
+def _labels(taken: set[str]) -> Iterator[str]:
+    return (f"v{n}".translate(_SUBSCRIPTS) for n in count(1) if f"v{n}" not in taken)

@@ -1,0 +1,145 @@
+// Draws an array at a glance: a number, a small grid of numbers, or a heat map with its shape.
+
+/** @import { Summary, Table } from "./types.js" */
+/** @typedef {"value" | "gradient"} Role */
+
+import { div, html, span } from "./dom.js";
+
+// Negative and positive hues. Each pair differs along the blue-yellow axis, which the common kinds
+// of colour blindness keep. Magnitude is opacity, so one drawing suits both themes.
+const HUES = {
+  value: ["214 158 20", "37 120 230"],
+  gradient: ["134 96 220", "236 104 24"],
+};
+
+/** @param {string} cell */
+export function isFiniteCell(cell) {
+  return Number.isFinite(Number(cell));
+}
+
+/** @param {Table} table */
+export function largest(table) {
+  return table.cells
+    .filter(isFiniteCell)
+    .reduce((most, cell) => Math.max(most, Math.abs(Number(cell))), 0);
+}
+
+/**
+ * @param {number} fraction From -1 to 1.
+ * @param {Role} role
+ * @param {number} strength
+ */
+export function shade(fraction, role, strength = 1) {
+  // Anything but an exact zero gets some colour: tiny is not the same as dead.
+  const opacity = fraction ? 0.08 + 0.92 * Math.abs(fraction) : 0;
+  return `rgb(${HUES[role][fraction < 0 ? 0 : 1]} / ${opacity * strength})`;
+}
+
+/**
+ * Marks NaN with a cross and infinity with a ring, so that neither depends on colour.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string} cell
+ * @param {number} x
+ * @param {number} y
+ * @param {number} size
+ */
+function mark(pen, cell, x, y, size) {
+  const reach = size * 0.26;
+  pen.fillStyle = "#c4125f";
+  pen.fillRect(x - size / 2, y - size / 2, size, size);
+  pen.strokeStyle = "#fff";
+  pen.lineWidth = size / 7;
+  pen.beginPath();
+  if (cell === "NaN") {
+    for (const side of [-reach, reach]) {
+      pen.moveTo(x - reach, y - side);
+      pen.lineTo(x + reach, y + side);
+    }
+  } else {
+    pen.arc(x, y, reach, 0, 2 * Math.PI);
+  }
+  pen.stroke();
+}
+
+/**
+ * @param {Table} table
+ * @param {Role} role
+ * @param {number} width
+ * @param {number} height
+ */
+export function heatMap(table, role, width, height) {
+  const density = 2;
+  const canvas = html("canvas", {
+    class: "clove-heat",
+    width: width * density,
+    height: height * density,
+  });
+  canvas.style.cssText = `width: ${width}px; height: ${height}px`;
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  const scale = largest(table) || 1;
+  const left = (/** @type {number} */ column) =>
+    Math.round((column * canvas.width) / table.columns);
+  const top = (/** @type {number} */ row) => Math.round((row * canvas.height) / table.rows);
+  const cells = table.cells.map((cell, index) => {
+    const [row, column] = [Math.floor(index / table.columns), index % table.columns];
+    const [x, y] = [left(column), top(row)];
+    return { cell, x, y, w: left(column + 1) - x, h: top(row + 1) - y };
+  });
+  for (const { cell, x, y, w, h } of cells.filter((each) => isFiniteCell(each.cell))) {
+    pen.fillStyle = shade(Number(cell) / scale, role);
+    pen.fillRect(x, y, w, h);
+  }
+  for (const { cell, x, y, w, h } of cells.filter((each) => !isFiniteCell(each.cell))) {
+    mark(pen, cell, x + w / 2, y + h / 2, Math.max(Math.min(w, h), 9 * density));
+  }
+  return canvas;
+}
+
+/**
+ * One number of a grid, tinted by its share of `scale`.
+ * @param {"span" | "td"} tag
+ * @param {string} cell
+ * @param {Role} role
+ * @param {number} scale
+ */
+export function numberCell(tag, cell, role, scale) {
+  if (!isFiniteCell(cell)) return html(tag, { class: "clove-cell clove-nonfinite" }, cell);
+  const element = html(tag, { class: "clove-cell" }, cell);
+  element.style.background = shade(Number(cell) / (scale || 1), role, 0.28);
+  return element;
+}
+
+/** @param {number[]} shape */
+export function shapeText(shape) {
+  return shape.length === 1 ? `(${shape[0]},)` : `(${shape.join(", ")})`;
+}
+
+/**
+ * @param {Summary} summary
+ * @param {Role} role
+ */
+export function glance(summary, role) {
+  const { form, preview, flag } = summary;
+  if (form === "number") {
+    return span(`clove-number clove-${role}${flag ? " clove-nonfinite" : ""}`, summary.text);
+  }
+  if (form === "grid") {
+    const scale = largest(preview);
+    const cells = preview.cells.map((cell) => numberCell("span", cell, role, scale));
+    const grid = div(`clove-grid clove-${role}`, ...cells);
+    grid.style.gridTemplateColumns = `repeat(${preview.columns}, auto)`;
+    return grid;
+  }
+  const shape = span("clove-shape", shapeText(summary.shape));
+  const range = span(flag ? "clove-range clove-nonfinite" : "clove-range", flag || summary.range);
+  const picture = heatMap(preview, role, 36, preview.rows === 1 ? 12 : 30);
+  return div(`clove-thumbnail clove-${role}`, div("clove-facts", shape, range), picture);
+}
+
+/**
+ * The shortest true thing to say of an array: its number, or else its shape.
+ * @param {Summary} summary
+ */
+export function brief(summary) {
+  return summary.form === "number" ? summary.text : shapeText(summary.shape).replaceAll(" ", "");
+}

@@ -1,0 +1,83 @@
+// Draws the edges: grey as the values went forward, and coloured as each gradient travels back.
+
+/** @import { Route, View } from "./types.js" */
+
+import { brief } from "./arrays.js";
+import { div, span, svg } from "./dom.js";
+
+const TRAVEL = { duration: 520, easing: "cubic-bezier(0.3, 0, 0.2, 1)" };
+
+/**
+ * @param {number[]} tip
+ * @param {number} length Negative to point left.
+ * @param {string} className
+ */
+function arrowhead([x, y], length, className) {
+  const half = Math.abs(length) / 2;
+  return svg("path", { class: className, d: `M${x} ${y}l${-length} ${-half}v${2 * half}z` });
+}
+
+/**
+ * Sends a spark from the user back to its operand, drawing the coloured line behind it.
+ * @param {SVGPathElement} flow
+ * @param {SVGElement} spark
+ * @param {Element[]} arriving
+ */
+function travel(flow, spark, arriving) {
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
+  flow.animate({ strokeDashoffset: [-1, 0] }, TRAVEL);
+  spark.animate({ offsetDistance: ["100%", "0%"], opacity: [1, 1] }, TRAVEL);
+  for (const element of arriving) element.animate({ opacity: [0, 0, 1] }, TRAVEL);
+}
+
+/**
+ * @param {View} view
+ * @param {Route} route
+ * @param {number} edge
+ */
+function createEdge(view, route, edge) {
+  const { story, host, timeline } = view;
+  const coordinates = (route.path.match(/-?[\d.]+/g) ?? []).map(Number);
+  const flow = svg("path", { class: "clove-flow", d: route.path, pathLength: 1 });
+  const head = arrowhead(
+    coordinates.slice(0, 2).map((each, axis) => each - (axis ? 0 : 2)),
+    -12,
+    "clove-flow-head",
+  );
+  const spark = svg("circle", { class: "clove-spark", r: 6 });
+  spark.style.offsetPath = `path("${route.path}")`;
+  const group = svg(
+    "g",
+    { class: "clove-edge" },
+    svg("path", { class: "clove-wire", d: route.path }),
+    arrowhead(coordinates.slice(-2), 9, "clove-wire-head"),
+    flow,
+    head,
+    spark,
+  );
+
+  const crossing = timeline.crossings.get(edge);
+  if (!crossing) return { group, labels: [] };
+  const sent = story.arrays[crossing.send.sent];
+  const label = span(sent.flag ? "clove-sent clove-nonfinite" : "clove-sent", brief(sent));
+  label.style.cssText = `left: ${route.label[0]}px; top: ${route.label[1]}px`;
+
+  let previous = Infinity;
+  view.follow(["position"], () => {
+    const position = host.get("position");
+    const when = ["ahead", "now", "past"][Math.sign(position - crossing.position) + 1];
+    group.dataset.when = label.dataset.when = when;
+    if (when === "now" && previous < position) travel(flow, spark, [head, label]);
+    previous = position;
+  });
+  return { group, labels: [label] };
+}
+
+/** @param {View} view */
+export function createEdges(view) {
+  const { width, height, routes } = view.layout;
+  const edges = routes.map((route, edge) => createEdge(view, route, edge));
+  const lines = svg("svg", { class: "clove-edges", width, height, "aria-hidden": "true" });
+  lines.append(...edges.map((edge) => edge.group));
+  return [lines, div("clove-sents", ...edges.flatMap((edge) => edge.labels))];
+}

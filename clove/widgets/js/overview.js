@@ -1,0 +1,59 @@
+// A strip that shows the whole graph in miniature, and which part of it is in the frame.
+
+/** @import { View } from "./types.js" */
+/** @import { Camera } from "./camera.js" */
+
+import { div, svg } from "./dom.js";
+
+/**
+ * @param {View} view
+ * @param {Camera} camera
+ */
+export function createOverview({ layout, host, timeline, follow }, camera) {
+  const { width, height } = layout;
+  const boxes = layout.boxes.map(({ x, y, width, height }) =>
+    svg("rect", { x, y, width, height, rx: 20 }),
+  );
+  const lens = svg("rect", { class: "clove-lens" });
+  const map = svg(
+    "svg",
+    {
+      viewBox: `-30 -30 ${width + 60} ${height + 60}`,
+      preserveAspectRatio: "none",
+      "aria-hidden": "true",
+    },
+    lens,
+    ...layout.routes.map((route) => svg("path", { d: route.path })),
+    ...boxes,
+  );
+  map.style.width = `${Math.max(90, (44 * width) / height)}px`;
+
+  follow(["position"], () => {
+    const position = host.get("position");
+    layout.boxes.forEach(({ card }, index) => {
+      const reached = timeline.gradient(card, position).array !== null;
+      const state = timeline.current(position) === card ? "current" : reached ? "reached" : "ahead";
+      boxes[index].dataset.state = state;
+    });
+  });
+  camera.addEventListener("move", () => {
+    const seen = camera.visible();
+    const [x, y] = [Math.max(seen.x, -25), Math.max(seen.y, -25)];
+    const right = Math.min(seen.x + seen.width, width + 25);
+    const bottom = Math.min(seen.y + seen.height, height + 25);
+    const sides = { x, y, width: Math.max(0, right - x), height: Math.max(0, bottom - y) };
+    for (const [name, value] of Object.entries(sides)) lens.setAttribute(name, String(value));
+  });
+
+  /** @param {PointerEvent} event */
+  const jump = (event) => {
+    if (event.buttons !== 1) return;
+    const area = map.getBoundingClientRect();
+    const x = ((event.clientX - area.left) / area.width) * width;
+    const y = ((event.clientY - area.top) / area.height) * height;
+    camera.centre({ x, y, width: 0, height: 0 }, false);
+  };
+  map.addEventListener("pointerdown", jump);
+  map.addEventListener("pointermove", jump);
+  return div("clove-overview", map);
+}

@@ -1,0 +1,81 @@
+// The inspector: the value, gradient and saved values of the chosen card, as they are at this step.
+
+/** @import { Panel, View } from "../types.js" */
+/** @import { Role } from "../arrays.js" */
+
+import { title } from "../cards.js";
+import { button, div, html } from "../dom.js";
+import { sliceViewer } from "./slice.js";
+
+/**
+ * @param {View} view
+ * @param {number} card
+ * @returns {{key: string, label: string, role: Role, array: number | null}[]}
+ */
+function choices({ story, host, timeline }, card) {
+  const position = host.get("position");
+  const { value, saved, constants } = story.cards[card];
+  const { array, partial } = timeline.gradient(card, position);
+  const held = [
+    ...saved.map((each) => ({ ...each, state: timeline.savedState(card, position) })),
+    ...constants.map((each) => ({ ...each, state: "constant" })),
+  ];
+  return [
+    { key: "value", label: "value", role: "value", array: value },
+    {
+      key: "gradient",
+      label: partial && array !== null ? "gradient so far" : "gradient",
+      role: "gradient",
+      array,
+    },
+    ...held.map(({ name, state, array }, index) => ({
+      key: `held ${index}`,
+      label: `${state} ${name}`,
+      role: /** @type {Role} */ ("value"),
+      array,
+    })),
+  ];
+}
+
+/** @type {Panel} */
+export const inspectPanel = {
+  title: "Inspect",
+  raisedBy: ["selected"],
+  create(view) {
+    const { story, host, timeline } = view;
+    const element = div("clove-inspect");
+    let chosen = "value";
+
+    const draw = () => {
+      const card = host.get("selected") ?? timeline.current(host.get("position"));
+      const options = choices(view, card);
+      const shown = options.find((option) => option.key === chosen) ?? options[0];
+      const hadFocus = element.matches(":focus-within");
+      const buttons = options.map((option) =>
+        button(
+          { "aria-pressed": String(option === shown) },
+          () => {
+            chosen = option.key;
+            draw();
+          },
+          option.label,
+        ),
+      );
+      const absence =
+        shown.role === "gradient" ? "No gradient has reached it." : "This array was not kept.";
+      element.replaceChildren(
+        div(
+          "clove-subject",
+          html("code", { class: "clove-chosen" }, title(story.cards[card])),
+          div("clove-group clove-joined", ...buttons),
+        ),
+        shown.array === null
+          ? html("p", { class: "clove-note" }, absence)
+          : sliceViewer(view, shown.array, shown.role),
+      );
+      if (hadFocus) buttons[options.indexOf(shown)].focus({ preventScroll: true });
+    };
+    view.follow(["position", "selected"], draw);
+    return element;
+  },
+};

@@ -1,0 +1,116 @@
+// The chain rule at the current step: each symbol stands over the number that it had.
+
+/** @import { Panel, Story, Term, Token } from "../types.js" */
+
+import { glance, shapeText } from "../arrays.js";
+import { div, html, span } from "../dom.js";
+
+const LONG_EQUATION = 50;
+// Keyword arguments hold no arrays, so a long equation spells them out only once.
+const SETTINGS = /(, \w+=(\([^)]*\)|[\w.-]+))+/g;
+
+/**
+ * What stands under a token: its array, or the same sign again.
+ * @param {Story} story
+ * @param {Token} token
+ * @param {boolean} alone Whether the token is the whole of its term.
+ */
+function figure(story, { text, role, array }, alone) {
+  if (array === null || role === "sign") return [text];
+  const summary = story.arrays[array];
+  const shown = glance(summary, role);
+  if (summary.form === "grid") return [shown, span("clove-shape", shapeText(summary.shape))];
+  // Without brackets, `x ** 2` at -3 would read as -9.
+  return summary.text.startsWith("-") && !alone ? [span("", "(", shown, ")")] : [shown];
+}
+
+/**
+ * Each symbol in a column with its number.
+ * @param {Story} story
+ * @param {Term[]} terms
+ */
+function inColumns(story, terms) {
+  const columns = terms.map(({ caption, tokens }) => {
+    const pairs = tokens.map((token) =>
+      div(
+        "clove-token",
+        span("clove-symbol", token.text),
+        div("clove-figure", ...figure(story, token, tokens.length === 1)),
+      ),
+    );
+    return div("clove-term", span("clove-caption", caption), div("clove-tokens", ...pairs));
+  });
+  return div("clove-equation", ...columns);
+}
+
+/**
+ * All the symbols and then all the numbers, as lines that can wrap.
+ * @param {Story} story
+ * @param {Term[]} terms
+ */
+function inLines(story, terms) {
+  const tokens = terms.flatMap((term) => term.tokens);
+  const figures = tokens.map((token, index) => {
+    const text = token.text.replace(SETTINGS, ", …");
+    return div("clove-figure", ...figure(story, { ...token, text }, index === 0));
+  });
+  return div(
+    "clove-equation clove-long",
+    span("clove-caption", terms[0].caption),
+    div("clove-symbols", ...tokens.map((token) => span("clove-symbol", token.text))),
+    div("clove-tokens", ...figures),
+  );
+}
+
+/**
+ * @param {Story} story
+ * @param {Term[]} terms
+ */
+function equation(story, terms) {
+  const written = terms.flatMap((term) => term.tokens.map((token) => token.text)).join("");
+  return (written.length > LONG_EQUATION ? inLines : inColumns)(story, terms);
+}
+
+/** @param {string} text */
+function sentence(text) {
+  // Names and code come between backticks.
+  const pieces = text
+    .split("`")
+    .map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
+  return html("p", { class: "clove-note" }, ...pieces);
+}
+
+/**
+ * @param {Story} story
+ * @param {number} position
+ */
+function explanation(story, position) {
+  if (position === 0)
+    return [div("clove-send", equation(story, story.opening), sentence(story.introduction))];
+  const { sends, notes, error } = story.steps[position - 1];
+  const ending = position === story.steps.length && !error ? [story.conclusion] : [];
+  const blocks = sends.map((send) =>
+    div(
+      "clove-send",
+      ...send.equations.map((terms) => equation(story, terms)),
+      sentence(send.note),
+    ),
+  );
+  return [
+    div("clove-sends", ...blocks),
+    ...(error ? [html("p", { class: "clove-error", role: "alert" }, error)] : []),
+    div("clove-notes", ...[...notes, ...ending].map(sentence)),
+  ];
+}
+
+/** @type {Panel} */
+export const rulePanel = {
+  title: "Chain rule",
+  create({ story, host, follow }) {
+    const element = div("clove-rule");
+    follow(["position"], () =>
+      element.replaceChildren(...explanation(story, host.get("position"))),
+    );
+    return element;
+  },
+};

@@ -1,0 +1,173 @@
+// Shows one array closely: its numbers, a heat map if it is large, and a slice of it beyond two axes.
+
+/** @import { Slice, Summary, Table, View } from "../types.js" */
+/** @import { Role } from "../arrays.js" */
+
+import { heatMap, largest, numberCell, shade, shapeText } from "../arrays.js";
+import { clamp, div, html, span } from "../dom.js";
+
+/** @typedef {(corner: number[]) => void} Move */
+
+/**
+ * @param {Slice} slice
+ * @param {Role} role
+ * @param {number} axes
+ */
+function numberTable({ numbers, corner, heat }, role, axes) {
+  const scale = Math.max(largest(numbers), heat ? largest(heat) : 0);
+  const heading = (/** @type {number} */ index) => html("th", {}, String(index));
+  const margin = (/** @type {HTMLElement} */ cell) => (axes > 1 ? [cell] : []);
+  const columns = Array.from({ length: numbers.columns }, (_, column) =>
+    heading(corner[1] + column),
+  );
+  const rows = Array.from({ length: numbers.rows }, (_, row) => {
+    const cells = numbers.cells.slice(row * numbers.columns, (row + 1) * numbers.columns);
+    return html(
+      "tr",
+      {},
+      ...margin(heading(corner[0] + row)),
+      ...cells.map((cell) => numberCell("td", cell, role, scale)),
+    );
+  });
+  const top = axes > 0 ? [html("tr", {}, ...margin(html("th")), ...columns)] : [];
+  return div("clove-scroll", html("table", { class: "clove-table" }, ...top, ...rows));
+}
+
+/**
+ * The heat map, with a lens over the part whose numbers are shown. A click or an arrow key moves it.
+ * @param {Slice} slice
+ * @param {Table} heat
+ * @param {Role} role
+ * @param {Move} move
+ */
+function map({ extent, corner, numbers, block }, heat, role, move) {
+  const [width, height] = [clamp(heat.columns * 16, 48, 192), clamp(heat.rows * 16, 20, 128)];
+  const lens = div("clove-window");
+  lens.style.cssText = `top: ${(100 * corner[0]) / extent[0]}%; height: ${(100 * numbers.rows) / extent[0]}%;
+    left: ${(100 * corner[1]) / extent[1]}%; width: ${(100 * numbers.columns) / extent[1]}%`;
+  const label = "Heat map. Click or use the arrow keys to choose which numbers are shown.";
+  const attributes = {
+    class: "clove-map",
+    tabindex: 0,
+    role: "img",
+    "aria-label": label,
+    title: label,
+  };
+  const picture = html("div", attributes, heatMap(heat, role, width, height), lens);
+  picture.addEventListener("click", (event) => {
+    const { left, top } = picture.getBoundingClientRect();
+    const row = ((event.clientY - top) / height) * extent[0] - numbers.rows / 2;
+    const column = ((event.clientX - left) / width) * extent[1] - numbers.columns / 2;
+    move([Math.round(row), Math.round(column)]);
+  });
+  picture.addEventListener("keydown", (event) => {
+    const way = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[
+      event.key
+    ];
+    if (!way) return;
+    event.preventDefault();
+    move([corner[0] + way[0] * numbers.rows, corner[1] + way[1] * numbers.columns]);
+  });
+
+  const ramp = span("clove-ramp");
+  const stops = [-1, -1e-9, 1e-9, 1].map(
+    (fraction) => `${shade(fraction, role)} ${50 + 50 * fraction}%`,
+  );
+  ramp.style.background = `linear-gradient(to right, ${stops})`;
+  const sampled = block[0] * block[1] > 1 ? `one from each ${block.join(" × ")} block` : "";
+  return div(
+    "clove-mapped",
+    picture,
+    div("clove-legend", "−", ramp, "+"),
+    div("clove-legend", sampled),
+  );
+}
+
+/**
+ * One box for each axis before the last two.
+ * @param {Summary} summary
+ * @param {(index: number[]) => void} choose
+ */
+function indexBoxes({ shape }, choose) {
+  const boxes = shape.slice(0, -2).map((length, axis) =>
+    html("input", {
+      type: "number",
+      min: 0,
+      max: length - 1,
+      value: 0,
+      "aria-label": `Index on axis ${axis}`,
+    }),
+  );
+  const read = () =>
+    boxes.map((box, axis) => clamp(Math.floor(box.valueAsNumber) || 0, 0, shape[axis] - 1));
+  for (const box of boxes) box.addEventListener("input", () => choose(read()));
+  return boxes;
+}
+
+/**
+ * @param {View} view
+ * @param {number} array
+ * @param {Role} role
+ */
+export function sliceViewer({ story, host }, array, role) {
+  const summary = story.arrays[array];
+  const body = div("clove-slice");
+  const statistics = div("clove-statistics");
+  const boxes = indexBoxes(summary, (index) => load(index, null));
+  let latest = 0;
+
+  /** @param {Slice} slice */
+  const draw = (slice) => {
+    const focused = body.querySelector(".clove-map:focus");
+    const move = (/** @type {number[]} */ corner) => load(slice.index, corner);
+    const picture = slice.heat ? [map(slice, slice.heat, role, move)] : [];
+    body.replaceChildren(...picture, numberTable(slice, role, summary.shape.length));
+    if (focused) /** @type {HTMLElement} */ (body.querySelector(".clove-map")).focus();
+    statistics.replaceChildren(
+      ...slice.statistics.map(([name, text]) =>
+        div(
+          /NaN|∞/.test(name) ? "clove-nonfinite" : "",
+          span("clove-label", name),
+          span("clove-statistic", text),
+        ),
+      ),
+    );
+    for (const [axis, box] of boxes.entries()) {
+      if (!box.matches(":focus")) box.value = String(slice.index[axis]);
+    }
+  };
+
+  /**
+   * @param {number[] | null} index
+   * @param {number[] | null} corner
+   */
+  const load = async (index, corner) => {
+    const ticket = ++latest;
+    try {
+      const slice = await host.ask("slice", { array, index, corner });
+      if (ticket === latest) draw(/** @type {Slice} */ (slice));
+    } catch (error) {
+      if (ticket === latest)
+        body.replaceChildren(
+          html("p", { class: "clove-error" }, /** @type {Error} */ (error).message),
+        );
+    }
+  };
+
+  if (summary.whole) {
+    draw(summary.whole);
+  } else {
+    body.append(
+      html("p", { class: "clove-note" }, "Waiting for the kernel, which holds this array…"),
+    );
+    load(null, null);
+  }
+  const slicing = boxes.length
+    ? [span("clove-index", "slice [", ...boxes.flatMap((box) => [box, ", "]), ":, :]")]
+    : [];
+  const kind = span(
+    "",
+    `${summary.shape.length ? shapeText(summary.shape) : "scalar"} ${summary.dtype}`,
+  );
+  return div("clove-array", div("clove-about", kind, ...slicing), body, statistics);
+}

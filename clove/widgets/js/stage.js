@@ -1,0 +1,83 @@
+// The frame that holds the graph, and follows the current step with its camera.
+
+/** @import { Rectangle, Row, View } from "./types.js" */
+
+import { Camera, READABLE, steerWithPointer } from "./camera.js";
+import { createCards } from "./cards.js";
+import { clamp, div } from "./dom.js";
+import { createEdges } from "./edges.js";
+import { createOverview } from "./overview.js";
+
+const SHORTEST = 170;
+const TALLEST = 480;
+
+/** @param {Rectangle[]} areas */
+function around(areas) {
+  const x = Math.min(...areas.map((area) => area.x));
+  const y = Math.min(...areas.map((area) => area.y));
+  const right = Math.max(...areas.map((area) => area.x + area.width));
+  const bottom = Math.max(...areas.map((area) => area.y + area.height));
+  return { x, y, width: right - x, height: bottom - y };
+}
+
+/**
+ * The current card, and the area that holds it with the cards that it sends gradients to.
+ * @param {View} view
+ */
+function action({ story, layout, host, timeline }) {
+  const position = host.get("position");
+  const card = around(layout.boxes.filter((box) => box.card === timeline.current(position)));
+  const sends = story.steps[position - 1]?.sends ?? [];
+  const receivers = sends.map((send) => layout.boxes[layout.routes[send.edge].boxes[0]]);
+  return { card, area: around([card, ...receivers]) };
+}
+
+/**
+ * @param {View} view
+ * @param {Record<string, Row>} rows
+ */
+export function createStage(view, rows) {
+  const { layout, commands } = view;
+  const cards = createCards(view, rows);
+  const world = div("clove-world", ...cards, ...createEdges(view));
+  const frame = div("clove-frame", world);
+  const camera = new Camera(frame, world, layout);
+  const overview = createOverview(view, camera);
+  steerWithPointer(camera);
+
+  /** @param {boolean} glide */
+  const track = (glide) => {
+    const { card, area } = action(view);
+    const seen = camera.visible();
+    const inside = around([seen, area]);
+    if (glide && inside.width < seen.width + 1 && inside.height < seen.height + 1) return;
+    camera.centre(area, glide);
+    camera.reveal(card, glide);
+  };
+
+  // The whole graph if it can be read at that size; otherwise the part where the action is.
+  let framedWidth = 0;
+  const resizing = new ResizeObserver(() => {
+    if (frame.clientWidth === 0 || frame.clientWidth === framedWidth) return;
+    framedWidth = frame.clientWidth;
+    const whole = camera.scaleFitting(layout, TALLEST);
+    const upright = camera.scaleFitting({ width: 540, height: layout.height }, TALLEST);
+    camera.scale = whole >= READABLE ? whole : clamp(upright, READABLE, 0.92);
+    overview.hidden = whole >= READABLE;
+    frame.style.height = `${Math.ceil(clamp(camera.heightNeeded(), SHORTEST, TALLEST))}px`;
+    track(false);
+  });
+  resizing.observe(frame);
+  view.signal.addEventListener("abort", () => resizing.disconnect());
+  view.follow(["position"], () => framedWidth && track(true));
+
+  cards.forEach((card, index) => {
+    card.addEventListener("focus", () => {
+      if (card.matches(":focus-visible")) camera.reveal(layout.boxes[index], true);
+    });
+  });
+  commands.fit = () => camera.fit();
+  commands.zoomIn = () => camera.zoom(1.25);
+  commands.zoomOut = () => camera.zoom(0.8);
+  return div("clove-stage", frame, overview);
+}

@@ -1,0 +1,79 @@
+// The controls that move through the pass: Start, Back, Step, Play, the slider and the counter.
+
+/** @import { View } from "../types.js" */
+
+import { button, clamp, div, html, icon, span } from "../dom.js";
+
+const BEAT_MS = 1400;
+const PLAY = "M5 3l8 5-8 5z";
+const PAUSE = "M5.5 3v10M10.5 3v10";
+
+/** @param {View} view */
+export function transport({ story, host, commands, follow, signal }) {
+  const last = story.steps.length;
+  /** @type {number | undefined} */
+  let timer;
+
+  /** @param {boolean} playing */
+  const setPlaying = (playing) => {
+    clearInterval(timer);
+    timer = playing ? setInterval(advance, BEAT_MS) : undefined;
+    play.replaceChildren(icon(playing ? PAUSE : PLAY), playing ? "Pause" : "Play");
+  };
+  const advance = () => {
+    host.set("position", Math.min(host.get("position") + 1, last));
+    if (host.get("position") === last) setPlaying(false);
+  };
+  /** @param {number} position */
+  const seek = (position) => {
+    setPlaying(false);
+    host.set("position", clamp(position, 0, last));
+  };
+  commands.start = () => seek(0);
+  commands.end = () => seek(last);
+  commands.back = () => seek(host.get("position") - 1);
+  commands.step = () => seek(host.get("position") + 1);
+  commands.play = () => {
+    setPlaying(timer === undefined);
+    if (timer === undefined) return;
+    if (host.get("position") === last) host.set("position", 0);
+    else advance();
+  };
+
+  const start = button(
+    { "aria-label": "Start", title: "Start (Home)" },
+    commands.start,
+    icon("M4 3v10M12 3L7 8l5 5"),
+  );
+  const back = button({ title: "Back (←)" }, commands.back, icon("M10 3L5 8l5 5"), "Back");
+  const step = button(
+    { class: "clove-primary", title: "Step (→)" },
+    commands.step,
+    "Step",
+    icon("M6 3l5 5-5 5"),
+  );
+  const play = button({ class: "clove-play", title: "Play or pause (P)" }, commands.play);
+  const slider = html("input", {
+    type: "range",
+    min: 0,
+    max: last,
+    "aria-label": "Position in the pass",
+  });
+  slider.addEventListener("input", () => seek(slider.valueAsNumber));
+  const status = span("clove-status");
+  status.role = "status";
+  status.style.minWidth = `${8 + 2 * String(last).length}ch`;
+
+  setPlaying(false);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  follow(["position"], () => {
+    const position = host.get("position");
+    status.textContent = `Step ${position} of ${last}`;
+    slider.value = String(position);
+    slider.style.setProperty("--filled", `${(100 * position) / (last || 1)}%`);
+    // Dimmed, not disabled: a disabled button drops the focus, and the keys with it.
+    for (const each of [start, back]) each.classList.toggle("clove-spent", position === 0);
+    step.classList.toggle("clove-spent", position === last);
+  });
+  return div("clove-group clove-transport", start, back, step, play, slider, status);
+}

@@ -1,0 +1,76 @@
+// Assembles a viewer from a scene and a list of parts. It knows nothing of kernels or notebooks.
+
+/** @import { Host, Panel, Part, Row, Scene, View } from "./types.js" */
+
+import { div, html } from "./dom.js";
+import { createStage } from "./stage.js";
+import { createTabs } from "./tabs.js";
+import { createView } from "./view.js";
+
+/**
+ * @typedef {object} Parts
+ * @property {Part[]} toolbar
+ * @property {Record<string, Row>} rows By the names that the layout gives them.
+ * @property {Panel[][]} panels One list of tabs for each column under the graph.
+ * @property {Record<string, string>} keys The command that each key runs.
+ */
+
+/**
+ * @param {KeyboardEvent} event
+ * @param {View} view
+ * @param {Parts["keys"]} keys
+ */
+function press(event, view, keys) {
+  const typing = event.target instanceof HTMLInputElement && event.target.type !== "range";
+  if (typing || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+  const command = view.commands[keys[event.key] ?? keys[event.key.toLowerCase()]];
+  if (!command) return;
+  event.preventDefault();
+  event.stopPropagation();
+  command();
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Parts} parts
+ * @param {Host} host
+ * @param {AbortSignal} signal Aborts to take the viewer down.
+ */
+export function createViewer(scene, parts, host, signal) {
+  const view = createView(scene, host, signal);
+  view.commands.deselect = () => host.set("selected", null);
+  const panels = div("clove-panels");
+  // Panels that shrank at the foot of a notebook would scroll the buttons from under the pointer.
+  host.watch(
+    "position",
+    () => panels.style.setProperty("min-height", `${panels.offsetHeight}px`),
+    signal,
+  );
+  panels.append(...parts.panels.map((tabs) => createTabs(view, tabs)));
+  const element = html(
+    "div",
+    {
+      class: "clove-viewer",
+      role: "group",
+      "aria-label": "Backward pass",
+      tabindex: 0,
+      // Without this, JupyterLab takes the keys for its own shortcuts.
+      "data-lm-suppress-shortcuts": "true",
+    },
+    div("clove-toolbar", ...parts.toolbar.map((part) => part(view))),
+    createStage(view, parts.rows),
+    panels,
+  );
+  element.addEventListener("keydown", (event) => press(event, view, parts.keys));
+  for (const key of /** @type {const} */ (["show_values", "show_saved", "show_grads"])) {
+    view.follow([key], () =>
+      element.classList.toggle(key.replace("show_", "clove-hide-"), !host.get(key)),
+    );
+  }
+  return element;
+}
+
+/** @param {string} text Why there is no picture. */
+export function createNotice(text) {
+  return div("clove-viewer", html("p", { class: "clove-notice", role: "alert" }, text));
+}

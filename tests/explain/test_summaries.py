@@ -1,0 +1,87 @@
+import json
+
+import array_api_strict
+import numpy as np
+import pytest
+
+import clove
+from clove.explain.summaries import look_closely, number, summarise
+
+
+class Strict(clove.Backend):
+    """Has nothing beyond the array API standard, and notes how much is fetched from it."""
+
+    name = "strict_for_summaries"
+    largest_fetch = 0
+
+    def load(self):
+        return array_api_strict
+
+    def array_types(self):
+        return (type(array_api_strict.asarray(0)),)
+
+    def to_numpy(self, array):
+        Strict.largest_fetch = max(Strict.largest_fetch, array.size)
+        return np.from_dlpack(array)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        *[(736.0, "736"), (1 / 23, "0.04348"), (np.exp(100), "2.688e43"), (-1e-25, "-1e-25")],
+        *[(-0.0, "0"), (np.nan, "NaN"), (-np.inf, "-∞"), (123456, "123456"), (True, "1")],
+    ],
+)
+def test_numbers_are_short(value, text):
+    assert number(value) == text
+
+
+@pytest.mark.parametrize(
+    ("array", "form", "text"),
+    [
+        (np.array([23.0]), "number", "23"),
+        (np.array([[1.0, 2.5], [3.0, 4.0]]), "grid", "[[1, 2.5], [3, 4]]"),
+        (np.array([True, False]), "grid", "[1, 0]"),
+        (np.ones((2, 2, 2)), "heat", "(2, 2, 2)"),
+        (np.ones((0, 3)), "heat", "(0, 3)"),
+        (np.ones((0, 3, 2)), "heat", "(0, 3, 2)"),
+        (np.full(9, np.nan), "heat", "(9,)"),
+    ],
+)
+def test_the_form_suits_the_size_and_is_strict_json(array, form, text):
+    summary = summarise(array)
+    assert (summary["form"], summary["text"]) == (form, text)
+    json.dumps([summary, look_closely(array)], allow_nan=False)
+
+
+def test_statistics_of_tiny_float32_gradients_do_not_underflow():
+    tiny = np.tile(np.float32([1e-25, 3e-25]), 50)
+    figures = dict(look_closely(tiny)["statistics"])
+    assert (figures["mean"], figures["std"], figures["zeros"]) == ("2e-25", "1e-25", "0 of 100")
+
+
+def test_one_nan_in_a_large_array_is_found_without_fetching_the_array():
+    data = np.ones((2, 700, 500))
+    data[1, 333, 77], data[1, 699, 499] = np.nan, np.inf
+    with clove.use_backend(Strict.name):
+        array = clove.array(data).raw
+    Strict.largest_fetch = 0
+
+    summary, close = summarise(array), look_closely(array)
+
+    assert (summary["flag"], summary["range"]) == ("NaN", "all 1")
+    assert (close["index"], close["corner"]) == ([1], [333, 77])
+    heat = np.reshape(close["heat"]["cells"], (close["heat"]["rows"], -1))
+    assert np.argwhere(heat == "NaN").tolist() == [
+        [333 // close["block"][0], 77 // close["block"][1]]
+    ]
+    assert heat[-1, -1] == "∞"
+    assert 0 < Strict.largest_fetch <= 64 * 64
+
+
+def test_a_slice_shows_the_numbers_asked_for_and_stays_inside_the_array():
+    data = np.arange(2 * 20 * 30).reshape(2, 20, 30)
+    close = look_closely(data, [1], [99, -5])
+    assert list(map(int, close["numbers"]["cells"])) == data[1, -6:, :4].ravel().tolist()
+    with pytest.raises(IndexError, match=r"has no slice \[2\]"):
+        look_closely(data, [2])
