@@ -44,11 +44,14 @@ from clove.ops.creation import (
     zeros,
     zeros_like,
 )
+from clove.ops.custom.function import Function, get_function, register_function
 from clove.ops.functions import *  # noqa: F403
 from clove.ops.random import manual_seed, rand, rand_like, randint, randn, randn_like, randperm
 from clove.ops.storage import restore_tensor
 from clove.transforms.batching import vmap
+from clove.transforms.checking import gradcheck
 from clove.transforms.checkpoints import checkpoint
+from clove.transforms.compiling import jit
 from clove.transforms.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
 from clove.transforms.jacobians import hessian, jacfwd, jacrev
 from clove.transforms.trees import tree_map
@@ -63,15 +66,78 @@ __version__ = "0.1.0"
 tensor = from_numpy = array
 
 __all__ = [
-    "Backend", "Step", "Stepper", "Tensor", "arange", "array", "asarray", "autograd", "binding",
-    "cache_stats", "checkpoint", "clear_cache", "detect_anomaly", "e", "enable_grad", "eye",
-    "float16", "float32", "float64", "from_numpy", "full", "full_like", "get_backend", "grad",
-    "graph", "hessian", "inf", "int8", "int16", "int32", "int64", "is_grad_enabled", "jacfwd",
-    "jacrev", "jvp", "linalg", "linspace", "make_dot", "manual_seed", "nan", "newaxis", "no_grad",
-    "ones", "ones_like", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm",
-    "record", "restore_tensor", "scope", "set_backend", "set_grad_enabled", "step_backward",
-    "stop_gradient", "tensor", "tree_map", "uint8", "use_backend", "value_and_grad", "vjp", "vmap",
-    "zeros", "zeros_like",
+    "Backend",
+    "Function",
+    "Step",
+    "Stepper",
+    "Tensor",
+    "arange",
+    "array",
+    "asarray",
+    "autograd",
+    "binding",
+    "cache_stats",
+    "checkpoint",
+    "clear_cache",
+    "detect_anomaly",
+    "e",
+    "enable_grad",
+    "eye",
+    "float16",
+    "float32",
+    "float64",
+    "from_numpy",
+    "full",
+    "full_like",
+    "get_backend",
+    "get_function",
+    "grad",
+    "gradcheck",
+    "graph",
+    "hessian",
+    "inf",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_grad_enabled",
+    "jacfwd",
+    "jacrev",
+    "jit",
+    "jvp",
+    "linalg",
+    "linspace",
+    "make_dot",
+    "manual_seed",
+    "nan",
+    "newaxis",
+    "no_grad",
+    "ones",
+    "ones_like",
+    "pi",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "record",
+    "register_function",
+    "restore_tensor",
+    "scope",
+    "set_backend",
+    "set_grad_enabled",
+    "step_backward",
+    "stop_gradient",
+    "tensor",
+    "tree_map",
+    "uint8",
+    "use_backend",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "zeros",
+    "zeros_like",
 ]  # fmt: skip
 __all__ += _functions.__all__
 

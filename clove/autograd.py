@@ -2,5 +2,7 @@
 
 from clove.core.modes import detect_anomaly
 from clove.core.tape import grad
+from clove.ops.custom.function import Function
+from clove.transforms.checking import gradcheck
 
-__all__ = ["detect_anomaly", "grad"]
+__all__ = ["Function", "detect_anomaly", "grad", "gradcheck"]

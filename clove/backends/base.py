@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any, ClassVar, TypeAlias
 
@@ -88,6 +89,10 @@ class Backend(ABC):
             data = np.array(data)
         return self.xp.asarray(data, dtype=self.dtype(dtype), copy=True)
 
+    def double_precision(self) -> AbstractContextManager[Any]:
+        """A block in which float64 is available."""
+        return nullcontext()
+
     def place(self, array: Array) -> Array:
         """Put a new array on this backend's device."""
         return array
@@ -120,6 +125,10 @@ class Backend(ABC):
     def buffer(self, array: Array) -> tuple[Hashable, int]:
         """An identity for the memory behind `array`, shared by its views, and that memory's size."""
         return id(array), array.size * self.to_numpy(self.xp.zeros((), dtype=array.dtype)).nbytes
+
+    def abstract(self, function: Callable[..., Any], *arrays: Array) -> Any:
+        """For a backend that compiles: `function`'s results as stand-ins, with shape and dtype."""
+        return function(*arrays)
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A faster equivalent of a pure function of arrays."""

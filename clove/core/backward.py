@@ -21,6 +21,7 @@ from weakref import ref
 import numpy as np
 
 from clove.backends import Array, backend_of
+from clove.core.compiled import run_compiled
 from clove.core.levels import OUTPUT, all_tensors
 from clove.core.modes import switch, thread, tick
 from clove.core.node import Junction, Node, Several
@@ -80,7 +81,11 @@ class Pass:
 
     def turns(self) -> Iterator[Turn]:
         for node in self.order:
-            if node.op is None or node.op is OUTPUT or not self._has_work(node):
+            if (
+                node.op is None
+                or node.op is OUTPUT
+                or not (node in self.arrived and self.leads_on(node))
+            ):
                 self._collect(node)
             else:
                 yield self._visit(node)
@@ -88,7 +93,8 @@ class Pass:
     def run(self) -> None:
         """Take every turn."""
         with self._modes():
-            deque(self.turns(), maxlen=0)
+            if self.retain or self.nested or self.create_graph or not run_compiled(self):
+                deque(self.turns(), maxlen=0)
 
     def steps(self) -> Iterator[Turn]:
         """Take turns one at a time, with the caller's modes back in force between them."""
@@ -107,9 +113,15 @@ class Pass:
         with switch("floor", floor), np.errstate(all="ignore"):
             yield
 
-    def _has_work(self, node: Node) -> bool:
-        useful = self.useful
-        return node in self.arrived and (useful is None or not useful.isdisjoint(node.parents))
+    def leads_on(self, node: Node) -> bool:
+        """Whether any of `node`'s parents is on the way to a gradient that is wanted."""
+        return self.useful is None or not self.useful.isdisjoint(node.parents)
+
+    def shows(self, node: Node) -> bool:
+        """Whether anyone will see `node`'s gradient."""
+        if self.inputs is not None:
+            return node in self.inputs
+        return node.keeps or node.tensor is not None
 
     def _collect(self, node: Node) -> Array:
         """Every use of `node` has reported, so its gradient is complete."""
@@ -118,7 +130,7 @@ class Pass:
             return None
         if node.hooks:
             g = _run_hooks(node, g)
-        if (node.keeps or node.tensor is not None) if self.inputs is None else node in self.inputs:
+        if self.shows(node):
             self.gradients[node] = g
         if node.op is OUTPUT:
             self._send(node.parents[0], Several({node.settings["index"]: g}))

@@ -114,6 +114,11 @@ def sum_seeds(seeds: Sequence[tuple[Node, Array]], as_tensors: bool) -> dict[Nod
     return summed
 
 
+def one_node(name: str, body: Callable[..., Any], *operands: Array) -> Any:
+    """`body(*operands)`, recorded as a single node: for the rare forms of a function."""
+    return Derived(name, lambda *values: body(*values))(*operands)
+
+
 def composite(
     *rules: Any, linear: bool = False, **options: Any
 ) -> Callable[[Callable[..., Any]], Operation]:

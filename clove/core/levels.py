@@ -87,11 +87,11 @@ class Reverse(Level):
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         mode = thread.mode
         values = [self.unwrap(operand) for operand in operands]
-        out = op(*values, **settings)
         parents = tuple(
             operand._tag if self.owns(operand) and op.reaches(i) else None
             for i, operand in enumerate(operands)
         )
+        out = op(*values, **settings)
         if self.rank < mode.floor or not any(parents):
             return as_tensors(out)
 
@@ -165,7 +165,7 @@ class Batch(Level):
         values = [self.unwrap(operand) for operand in operands]
         if op.inline and not op.pointwise:
             return op.inline(*all_tensors(operands), **settings)
-        out = op.batch(values, [self.owns(operand) for operand in operands], settings)
+        out = op.batch(self, values, [self.owns(operand) for operand in operands], settings)
         if type(out) is tuple:
             return tuple(wrap(snapshot(each), self) for each in out)
         return wrap(snapshot(out), self)

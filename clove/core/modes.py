@@ -33,6 +33,8 @@ class Mode:
     anomaly: bool = False
     no_random: str | None = None
     """The transform that forbids random draws here, if any."""
+    generator: Any = None
+    """Where random numbers come from while a custom function is being replayed."""
     jit_began: int = 0
     """Tensors older than this belong to the world outside a running `jit` function."""
     trace: Any = None

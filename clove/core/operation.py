@@ -24,6 +24,7 @@ from clove.core.source import here, locate, shorten
 from clove.core.tensor import Tensor, shape_of, wrap
 
 if TYPE_CHECKING:
+    from clove.core.levels import Level
     from clove.core.node import Node
 
 Shape: TypeAlias = tuple[int, ...]
@@ -69,6 +70,8 @@ class Operation:
     """For an operation that is made of others, the function that makes it."""
     traceable = True
     """Whether `apply_rule` gives the gradient by operations alone, with no side effect."""
+    compilable = True
+    """Whether a compiled plan may stand in for a traceable rule."""
 
     def __init__(
         self,
@@ -206,10 +209,21 @@ class Operation:
         """The Jacobian-vector product. A tangent of None is zero."""
         raise NotImplementedError(f"`{self.name}` has no forward-mode rule.")
 
-    def batch(self, values: list[Array], batched: list[bool], settings: Settings) -> Any:
+    def batch(
+        self, level: Level, values: list[Array], batched: list[bool], settings: Settings
+    ) -> Any:
         """The outputs for many examples. A batched value, and the result, has them on axis 0."""
         assert self._batch is not None
         return self._batch(self, values, batched, **settings)
+
+    # For `jit`. Only a custom function has state that lasts from a call to its rules.
+
+    def fresh(self) -> Operation:
+        """This operation, ready to be applied anew."""
+        return self
+
+    def rehearse(self, operands: Sequence[Array]) -> None:
+        """Set that state up from stand-ins for the operands."""
 
     def _explain_misfit(self, operands: Sequence[Array], settings: Settings) -> None:
         shapes = [shape_of(operand) for operand in operands]

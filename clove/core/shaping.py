@@ -10,8 +10,9 @@ from typing import Any
 
 from clove.backends import Array
 from clove.core.kinds import elementwise, linear, padded, reshape, shifted
+from clove.core.modes import thread
 from clove.core.operation import Operation, Shape
-from clove.core.tensor import shape_of
+from clove.core.tensor import is_differentiated, shape_of
 
 
 def kept_shape(shape: Shape, axis: tuple[int, ...]) -> Shape:
@@ -39,6 +40,12 @@ astype = elementwise(
     "astype", lambda g: g, kernel=lambda backend, x, dtype: backend.kernel("astype")(x, dtype)
 )
 stop_gradient = elementwise("stop_gradient", define=lambda x: x)
+
+
+def detached(x: Array) -> Array:
+    """`stop_gradient` at the user's request, which a custom function's second derivative minds."""
+    thread.mode.cuts += is_differentiated(x)
+    return stop_gradient(x)
 
 
 def broadcast_axes(shape: Shape, wide: Shape) -> tuple[int, ...]:

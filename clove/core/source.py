@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 Site: TypeAlias = tuple[Any, ...]
 """`(code, offset, code, offset, ...)`: the user's line, then the lines that called it."""
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CALLERS = 3
 
 
@@ -30,7 +30,7 @@ def here(skip: int = 1) -> Site:
     frame: FrameType | None = sys._getframe(skip)
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_PACKAGE):
+        if not code.co_filename.startswith(PACKAGE):
             site += code, frame.f_lasti
             if len(site) == 2 * _CALLERS or code.co_name == "<module>":
                 break
@@ -51,7 +51,7 @@ class Source:
     span: tuple[int, int, int, int] | None = None
     """First line and column, last line and the column after the end."""
     operands: tuple[str, ...] = ()
-    """The text of an operator's two sides, or of a call's positional arguments."""
+    """The text of an operator's two sides, a call's arguments, or an array and its indices."""
     target: str | None = None
     """What the expression is assigned to."""
     returned: bool = False
@@ -170,6 +170,9 @@ def _operands(node: ast.AST) -> tuple[str, ...]:
             pass
         case ast.Call(args=parts):
             pass
+        case ast.Subscript(value=array, slice=key, ctx=ast.Load()):
+            items = key.elts if isinstance(key, ast.Tuple) else [key]
+            parts = [array, *(i for i in items if not isinstance(i, ast.Slice | ast.Constant))]
         case _:
             parts = []
     try:

@@ -84,6 +84,8 @@ def _softmax(x: Array, *, axis: tuple[int, ...]) -> Array:
 @composite(lambda g, out, *, axis: g - exp(out) * sum(g, axis, keepdims=True))
 def _log_softmax(x: Array, *, axis: tuple[int, ...]) -> Array:
     shifted = x - _peak(x, axis)
+    if not count(x.shape, axis):
+        return shifted
     return shifted - log(sum(exp(shifted), axis, keepdims=True))
 
 

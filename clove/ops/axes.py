@@ -39,7 +39,7 @@ def many_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 def integers(values: Any) -> tuple[int, ...]:
     """A shape or a list of axes, given as `3`, `(2, 3)` or, from `f(*args)`, `((2, 3),)`."""
-    if isinstance(values, tuple) and len(values) == 1 and getattr(values[0], "ndim", 1):
+    if isinstance(values, tuple) and len(values) == 1 and getattr(values[0], "ndim", True):
         values = values[0]
     try:
         return tuple(map(operator.index, values if hasattr(values, "__len__") else [values]))

@@ -10,7 +10,7 @@ from clove.core.graph import root_of
 from clove.core.levels import TAPE
 from clove.core.modes import thread, tick
 from clove.core.node import Node
-from clove.core.shaping import astype, stop_gradient
+from clove.core.shaping import astype, detached
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor, is_differentiated, node_of
 from clove.ops.views import mark_view
@@ -86,7 +86,7 @@ def retain_grad(self: Tensor) -> None:
 
 def detach(self: Tensor) -> Tensor:
     """The same values, as a constant. A write to the result changes this tensor too."""
-    return mark_view(stop_gradient(self), self, "detached")
+    return mark_view(detached(self), self, "detached")
 
 
 class HookHandle:

@@ -5,13 +5,14 @@ An element that is read twice gets both gradients. One that is overwritten gets 
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from clove.backends import Array, Backend
-from clove.core.composite import composite
+from clove.core.composite import composite, one_node
 from clove.core.kinds import constant, elementwise, full, shifted, total, zeros_like
 from clove.core.operation import Operation, Shape
 from clove.core.source import here, locate
@@ -111,16 +112,25 @@ def _surviving(values: Array, indices: tuple[Array, ...], key: Key) -> Array:
 
 @composite(
     lambda g, *indices, key: _assign(g, full((), 0, g), *indices, key=key),
-    lambda g, *indices, key: _surviving(_lookup(g, *indices, key=key), indices, key),
+    lambda g, *indices, key, x_shape: _with_rank(
+        _surviving(_lookup(g, *indices, key=key), indices, key), len(x_shape)
+    ),
     None,
 )
 def _assign(x: Array, values: Array, *indices: Array, key: Key) -> Array:
-    values = broadcast_to(astype(values, x.dtype), _picked_shape(key, indices))
+    shape = _picked_shape(key, indices)
+    if values.ndim > len(shape):
+        values = reshape(values, values.shape[values.ndim - len(shape) :])
+    values = broadcast_to(astype(values, x.dtype), shape)
     written = _deposit(_surviving(values, indices, key), *indices, key=key, shape=x.shape)
     hits = _deposit(
         full(values.shape, 1, x, constant(1, x).dtype), *indices, key=key, shape=x.shape
     )
     return where(hits > 0, written, x)
+
+
+def _with_rank(x: Array, ndim: int) -> Array:
+    return x if x.ndim >= ndim else reshape(x, (1,) * (ndim - x.ndim) + x.shape)
 
 
 def _picked_shape(key: Key, indices: Any) -> Shape:
@@ -141,11 +151,8 @@ def getitem(x: Array, key: Any) -> Array:
 def assign(x: Array, key: Key, indices: list[Array], values: Array) -> Array:
     """A copy of `x`, with `values` in the places that `read` would read."""
     shape, given = _picked_shape(key, indices), values.shape
-    extra = len(given) - len(shape)
-    if extra > 0 and prod(given[:extra]) == 1:
-        values = reshape(values, given[extra:])
-    pairs = zip(values.shape[::-1], shape[::-1], strict=False)
-    if values.ndim > len(shape) or any(n not in (1, m) for n, m in pairs):
+    pairs = zip_longest(given[::-1], shape[::-1], fillvalue=1)
+    if any(n not in (1, m) for n, m in pairs):
         raise ValueError(
             f"Cannot write values of shape {given} to a part of shape {shape}, in "
             f"{locate(here())}. The values must broadcast to the part."
@@ -156,14 +163,14 @@ def assign(x: Array, key: Key, indices: list[Array], values: Array) -> Array:
 def take(x: Array, indices: Array, axis: int | None = None) -> Array:
     """The slices at `indices` along `axis`; with no axis, the elements of the flattened array."""
     if axis is None:
-        x, axis = ravel(x), 0
+        return one_node("take", lambda x, i: getitem(ravel(x), i), x, indices)
     return getitem(x, along(one_axis(axis, x.ndim), indices))
 
 
 def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
     """From each line along `axis`, the elements at that line's `indices`."""
     if axis is None:
-        x, axis = ravel(x), 0
+        return take(x, indices)
     if indices.ndim != x.ndim:
         raise ValueError(
             f"The indices have shape {indices.shape} and the array {x.shape}, in {locate(here())}. "

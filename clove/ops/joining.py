@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from clove.backends import Array
-from clove.core.composite import composite
+from clove.core.composite import composite, one_node
 from clove.core.kinds import constant, full, zeros_like
 from clove.core.operation import Shape
 from clove.core.source import here, locate
@@ -43,19 +43,26 @@ def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     return _stack(*arrays, axis=one_axis(axis, arrays[0].ndim + 1))
 
 
+def _join(name: str, arrays: Sequence[Array], widen: Callable[[Array], Array], axis: int) -> Array:
+    require_some(arrays)
+    if all(array.ndim > 1 for array in arrays):
+        return concatenate(arrays, axis)
+    return one_node(name, lambda *xs: concatenate([widen(x) for x in xs], axis), *arrays)
+
+
 def vstack(arrays: Sequence[Array]) -> Array:
     """Join arrays one below another."""
-    return concatenate([atleast_2d(array) for array in arrays])
+    return _join("vstack", arrays, atleast_2d, 0)
 
 
 def hstack(arrays: Sequence[Array]) -> Array:
     """Join vectors end to end, or matrices side by side."""
-    return concatenate([atleast_1d(x) for x in arrays], int(any(x.ndim > 1 for x in arrays)))
+    return _join("hstack", arrays, atleast_1d, int(any(array.ndim > 1 for array in arrays)))
 
 
 def column_stack(arrays: Sequence[Array]) -> Array:
     """Join vectors as the columns of a matrix."""
-    return concatenate([x if x.ndim > 1 else reshape(x, -1, 1) for x in arrays], 1)
+    return _join("column_stack", arrays, lambda x: x if x.ndim > 1 else reshape(x, -1, 1), 1)
 
 
 def _pieces(g: dict[int, Array], shapes: Sequence[Shape]) -> list[Array]:

@@ -69,6 +69,7 @@ _det: Operation = general(
     jvp=lambda dx, x, out: sum(dx * _cofactors(x, out), (-2, -1)),
     **_SQUARE,
 )
+_det.compilable = False  # its rule looks at the numbers
 _det_sign = Operation("slogdet", kernel=lambda b, x: b.kernel("slogdet")(x)[0], **_SQUARE)
 _log_abs_det = general(
     "slogdet",

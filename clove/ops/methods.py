@@ -229,6 +229,8 @@ _transfer: general = general(
     batch=lambda op, xs, _, **settings: op(*xs, **settings),
 )
 
+_transfer.compilable = False
+
 for _name, _member in vars(Methods).items():
     if _name not in ("__dict__", "__weakref__", "__module__", "__doc__"):
         setattr(Tensor, _name, _member)

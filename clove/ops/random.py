@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clove.core.convert import new_tensor, to_array
-from clove.core.modes import thread
+from clove.core.modes import Switch, switch, thread
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor
 from clove.ops.axes import integers
@@ -26,10 +26,19 @@ def manual_seed(seed: int) -> None:
 
 def generator() -> np.random.Generator:
     global _generator
-    if (replaying := getattr(thread, "generator", None)) is not None:
-        return replaying
     _generator = _generator or np.random.default_rng()
-    return _generator
+    return thread.mode.generator or _generator
+
+
+def state() -> Any:
+    return generator().bit_generator.state
+
+
+def drawing_from(earlier: Any) -> Switch:
+    """Draw the numbers that followed an `earlier` state, and leave the real generator alone."""
+    replaying = np.random.default_rng()
+    replaying.bit_generator.state = earlier
+    return switch("generator", replaying)
 
 
 def _draw(

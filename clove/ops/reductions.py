@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from clove.backends import Array
 from clove.core import shaping
-from clove.core.composite import composite
+from clove.core.composite import composite, one_node
 from clove.core.kinds import elementwise, full, general, linear, shifted
 from clove.core.operation import Operation, Shape
 from clove.core.shaping import spread
@@ -255,13 +255,17 @@ _cumprod = general(
 
 
 def _running(op: Operation, x: Array, axis: int | None, dtype: Any, initial: int | None) -> Array:
-    if axis is None:
-        x, axis = ravel(x), 0
-    axis = one_axis(axis, x.ndim)
-    out = op(x if dtype is None else astype(x, dtype), axis=axis)
-    if initial is None:
-        return out
-    return concatenate([full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), initial, out), out], axis)
+    def run(x: Array) -> Array:
+        x = x if axis is not None else ravel(x)
+        a = one_axis(axis or 0, x.ndim)
+        out = op(x if dtype is None else astype(x, dtype), axis=a)
+        if initial is None:
+            return out
+        return concatenate([full((*x.shape[:a], 1, *x.shape[a + 1 :]), initial, out), out], a)
+
+    if dtype is None and initial is None and (axis is not None or x.ndim == 1):
+        return op(x, axis=one_axis(axis or 0, x.ndim))
+    return one_node(op.name, run, x)
 
 
 def cumulative_sum(

@@ -10,6 +10,7 @@ import numpy as np
 
 from clove.backends import Array, backend_of
 from clove.core import kinds, shaping
+from clove.core.composite import one_node
 from clove.core.kinds import aligned, elementwise, linear
 from clove.core.operation import Operation
 from clove.core.source import here, locate
@@ -161,7 +162,7 @@ def meshgrid(*vectors: Array, indexing: str = "xy") -> tuple[Array, ...]:
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     shapes = [[-1 if i == axis else 1 for i in range(len(axes))] for axis in axes]
-    return broadcast_arrays(*map(reshape, vectors, shapes))
+    return one_node("meshgrid", lambda *xs: broadcast_arrays(*map(reshape, xs, shapes)), *vectors)
 
 
 def astype(x: Array, dtype: Any) -> Array:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from clove.backends import Array
+from clove.core.composite import one_node
 from clove.core.kinds import constant, linear, shifted
 from clove.core.operation import Operation, Shape
 from clove.core.source import here, locate
@@ -114,7 +115,7 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
     """Join arrays along an axis that they have; with `axis=None`, as vectors."""
     require_some(arrays)
     if axis is None:
-        arrays, axis = [ravel(array) for array in arrays], 0
+        return one_node("concatenate", lambda *xs: concatenate([*map(ravel, xs)]), *arrays)
     axis = one_axis(axis, arrays[0].ndim)
     sizes = (array.shape[axis] if axis < array.ndim else 0 for array in arrays)
     return _concatenate(*arrays, axis=axis, ends=(0, *itertools.accumulate(sizes)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from clove.backends import Array, backend_of
-from clove.core.composite import composite
+from clove.core.composite import composite, one_node
 from clove.core.kinds import constant
 from clove.core.tensor import Tensor, numbers
 from clove.ops.axes import one_axis
@@ -46,7 +46,7 @@ def sort(
     if dim is not None:
         return ValuesAndIndices(sort(x, dim, descending), argsort(x, dim, descending))
     if axis is None:
-        x, axis = ravel(x), 0
+        return one_node("sort", lambda x: sort(ravel(x), 0, descending), x)
     return _sort(x, axis=one_axis(axis, x.ndim), descending=descending)
 
 

@@ -37,7 +37,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
 
 def setitem(self: Tensor, key: Any, values: Any) -> None:
     _, values = as_operands(self, values)
-    if is_differentiated(values) and not is_float(self):
+    if is_differentiated(values) and is_float(values) and not is_float(self):
         raise _not_float(self)
     if _is_whole_mask(key, self) and not values.shape:  # needs no positions, so it can be batched
         return write(self, where(key, astype(values, self.dtype), self))

@@ -175,4 +175,4 @@ def _no_tangent(y: Tensor) -> Any:
 
 def stop_gradient(x: Any) -> Any:
     """The same values, as constants to every derivative. `x` may be nested."""
-    return tree_map(lambda leaf: shaping.stop_gradient(as_operands(leaf)[0]), x)
+    return tree_map(lambda leaf: shaping.detached(as_operands(leaf)[0]), x)

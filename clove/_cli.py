@@ -1,0 +1,62 @@
+"""The `clove` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def lessons() -> Path:
+    """The lessons: inside an installed package, or beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / "_lessons" if (package / "_lessons").is_dir() else package.parent / "notebooks"
+
+
+def copy_lessons(folder: Path) -> list[Path]:
+    """Put each lesson that `folder` lacks into it, and return the notebooks in order."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = sorted(path for path in lessons().iterdir() if path.is_file() and path.name[0] != ".")
+    for lesson in files:
+        if not os.path.lexists(folder / lesson.name):
+            shutil.copyfile(lesson, folder / lesson.name)
+    return [folder / lesson.name for lesson in files if lesson.suffix == ".ipynb"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="clove", description="Automatic differentiation you can see into."
+    )
+    lab = parser.add_subparsers(dest="command", required=True).add_parser(
+        "lab",
+        help="open the lessons in JupyterLab",
+        description="Copy the lessons to DIR, keeping any that are there already, and open "
+        "JupyterLab on them. Other options, written as --name=value, go to JupyterLab.",
+    )
+    lab.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path("clove-lessons"))
+    options, for_jupyter = parser.parse_known_args(argv)
+
+    if importlib.util.find_spec("jupyterlab") is None:
+        lab.exit(
+            1, 'JupyterLab is not installed. In Clove\'s folder, run `pip install ".[lab]"`.\n'
+        )
+    try:
+        first, *_ = copy_lessons(options.folder)
+    except OSError as error:
+        lab.exit(1, f"Cannot put the lessons in {options.folder}: {error}. Name another folder.\n")
+    command = [
+        *(sys.executable, "-m", "jupyterlab"),
+        f"--ServerApp.root_dir={options.folder.resolve()}",
+        f"--LabApp.default_url=/lab/tree/{first.name}",
+    ]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")  # as in a container
+    print(f"The lessons are in {options.folder.resolve()}", flush=True)
+    if os.name == "posix":  # JupyterLab takes this process over, so Ctrl-C reaches it alone
+        os.execv(sys.executable, [*command, *for_jupyter])
+    return subprocess.call([*command, *for_jupyter])

@@ -1,0 +1,259 @@
+"""Modules: objects that hold parameters and other modules, and can be called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import clove
+from clove import Tensor
+
+
+class Parameter(Tensor):
+    """A leaf that a module counts among its parameters."""
+
+    _automatic_name = True
+
+    def __init__(self, data: Any, requires_grad: bool = True, name: str | None = None) -> None:
+        if isinstance(data, Tensor):
+            data, name = data.detach(), name or data.name
+        super().__init__(data, requires_grad, name)
+        self._automatic_name = name is None
+
+    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+        name = None if self._automatic_name else self.name
+        return type(self), (clove.stop_gradient(self), self.requires_grad, name)
+
+
+Parameter.__module__ = "clove.nn"  # the name that pickles record
+
+
+class Mismatch(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """Subclass it, assign parameters and modules as attributes, and write `forward`.
+
+    A parameter is named after the attributes that lead to it, as in `encoder.0.weight`, and the
+    nodes that a call records are grouped under the module's own name.
+    """
+
+    training = True
+    _label: str | None = None
+    _buffers: tuple[str, ...] = ()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(
+                f"`{name}` is a parameter, and assigning a {type(value).__name__} would take it out "
+                f"of training. Write `.{name}.data = values`, or assign an `nn.Parameter`."
+            )
+        super().__setattr__(name, value)
+        if isinstance(value, Module):
+            vars(value)["_label"] = name
+        if isinstance(value, Parameter | Module):
+            _name_parameters(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        kind, label = type(self).__name__, self._label
+        with clove.scope(
+            kind if label is None else f"{kind} {label}" if label.isdigit() else label
+        ):
+            return self.forward(*args, **kwargs)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a `forward` method.")
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        for name, value in vars(self).items():
+            if isinstance(value, Module):
+                yield name, value
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        """This module and all inside it, each with its dotted path."""
+        yield prefix, self
+        for name, child in self.named_children():
+            yield from child.named_modules(_join(prefix, name))
+
+    def modules(self) -> Iterator[Module]:
+        return iter(dict.fromkeys(module for _, module in self.named_modules()))
+
+    def _named_state(self) -> Iterator[tuple[str, Tensor]]:
+        for path, module in self.named_modules():
+            for name, value in vars(module).items():
+                if isinstance(value, Parameter) or (name in module._buffers and value is not None):
+                    yield _join(path, name), value
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, even if it is shared, with its dotted path."""
+        self._refuse_hidden_parameters()
+        seen: set[Tensor] = set()
+        for name, value in self._named_state():
+            if isinstance(value, Parameter) and value not in seen:
+                seen.add(value)
+                yield name, value
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters())
+
+    def _refuse_hidden_parameters(self) -> None:
+        known = {value for _, value in self._named_state()}
+        for path, module in self.named_modules():
+            for name, value in vars(module).items():
+                items = value.values() if isinstance(value, dict) else value
+                for item in items if isinstance(value, list | tuple | dict) else ():
+                    inside = (
+                        [v for _, v in item._named_state()] if isinstance(item, Module) else [item]
+                    )
+                    if any(isinstance(each, Parameter) and each not in known for each in inside):
+                        raise TypeError(
+                            f"`{_join(path, name)}` is a plain {type(value).__name__}, so the "
+                            "parameters in it would never be trained. Use `nn.ModuleList`, or give "
+                            "each an attribute of its own."
+                        )
+
+    def register_buffer(self, name: str, tensor: Tensor | None) -> None:
+        """Set an attribute that belongs in `state_dict`, but is not trained."""
+        self._buffers = (*self._buffers, name)
+        setattr(self, name, tensor)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The parameters and buffers as they are now. Later training does not change the result."""
+        self._refuse_hidden_parameters()
+        return {name: clove.stop_gradient(value) for name, value in self._named_state()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
+        """Copy values in from a `state_dict`: all of them or, after an error, none."""
+        own = dict(self._named_state())
+        mismatch = Mismatch(
+            [k for k in own if k not in state_dict], [k for k in state_dict if k not in own]
+        )
+        if strict and any(mismatch):
+            raise ValueError(
+                f"The state does not fit this {type(self).__name__}: it lacks {mismatch.missing_keys} "
+                f"and has {mismatch.unexpected_keys} besides. Pass strict=False to load the rest."
+            )
+        updates = []
+        for name in (name for name in own if name in state_dict):
+            value = clove.asarray(state_dict[name]).to(own[name].backend, dtype=own[name].dtype)
+            if value.shape != own[name].shape:
+                raise ValueError(
+                    f"`{name}` has shape {value.shape} in the state but {own[name].shape} in this "
+                    f"{type(self).__name__}. Build the module with the sizes that it was saved with."
+                )
+            updates.append((own[name], value))
+        for tensor, value in updates:
+            tensor.data = value
+        return mismatch
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.parameters(), set_to_none)
+
+    def train(self, mode: bool = True) -> Self:
+        """Turn the behaviour that belongs to training, such as dropout, on or off."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def apply(self, function: Callable[[Module], Any]) -> Self:
+        """Call `function` on each module inside this one, and then on this one."""
+        for child in self.children():
+            child.apply(function)
+        function(self)
+        return self
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        plain = (int, float, str, tuple)
+        shown = {k: v for k, v in vars(self).items() if isinstance(v, plain) and k[0] != "_"}
+        return ", ".join(f"{name}={value!r}" for name, value in shown.items() if name != "training")
+
+    def __repr__(self) -> str:
+        lines = [
+            f"({name}): {child!r}".replace("\n", "\n  ") for name, child in self.named_children()
+        ]
+        inside = "".join(f"\n  {line}" for line in lines) + "\n" if lines else self.extra_repr()
+        return f"{type(self).__name__}({inside})"
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _name_parameters(name: str, value: Parameter | Module) -> None:
+    inside = [("", value)] if isinstance(value, Parameter) else list(value._named_state())
+    for path, parameter in reversed(inside):  # a shared parameter keeps its first name
+        if isinstance(parameter, Parameter) and parameter._automatic_name:
+            parameter.name = f"{name}.{path}" if path else name
+
+
+def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    for tensor in tensors:
+        if tensor.grad is not None:
+            tensor.grad = None if set_to_none else clove.zeros_like(tensor)
+
+
+class ModuleList(Module):
+    """A list whose modules count as children."""
+
+    def __init__(self, modules: Iterable[Module] = ()) -> None:
+        for module in modules:
+            self.append(module)
+
+    def append(self, module: Module) -> Self:
+        return self._add(str(len(self)), module)
+
+    def _add(self, name: str, module: Module) -> Self:
+        if not isinstance(module, Module):
+            raise TypeError(
+                f"{type(self).__name__} holds modules such as `nn.ReLU()`, not {module!r}. "
+                "To pass a list of them to Sequential, unpack it with `*`."
+            )
+        setattr(self, name, module)
+        return self
+
+    def __iter__(self) -> Iterator[Module]:
+        return self.children()
+
+    def __len__(self) -> int:
+        return len(list(self.children()))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, int):
+            return list(self)[index]
+        part = object.__new__(type(self))
+        vars(part).update(list(self.named_children())[index])  # not assigned, which would rename
+        return part
+
+
+class Sequential(ModuleList):
+    """Modules that are called one after another. Give them in order, or as one dict by name."""
+
+    def __init__(self, *modules: Any) -> None:
+        if len(modules) == 1 and isinstance(modules[0], Mapping):
+            for name, module in modules[0].items():
+                self._add(name, module)
+        else:
+            super().__init__(modules)
+
+    def forward(self, x: Any) -> Any:
+        for module in self:
+            x = module(x)
+        return x

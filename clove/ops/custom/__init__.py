@@ -1,0 +1,1 @@
+"""Operations that users define, by subclassing `Function`."""

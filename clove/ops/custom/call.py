@@ -1,0 +1,245 @@
+"""One call of a custom function, as an operation that the levels can handle like any other.
+
+The user's code may use NumPy, which no level can see into. So `vmap` loops over it, and a second
+derivative that would have to pass through it is refused.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from math import prod
+from types import SimpleNamespace
+from typing import Any
+
+from clove.backends import Array, backend_of, get_backend
+from clove.core.kinds import full, zeros_like
+from clove.core.levels import Level, as_tensors, output_node
+from clove.core.modes import no_grad
+from clove.core.node import Junction, Node, Several
+from clove.core.operation import Operation, Saved, Settings, reattach
+from clove.core.source import here, locate
+from clove.core.tensor import (
+    Tensor,
+    as_tensor,
+    innermost,
+    is_differentiated,
+    is_float,
+    snapshot,
+)
+from clove.ops import random
+from clove.ops.custom.context import Context, Memo, Memos, every_memo
+from clove.ops.custom.rules import run_rule
+from clove.ops.joining import stack
+from clove.ops.public import to_tensor
+from clove.ops.shapes import broadcast_to, moveaxis
+from clove.ops.slicing import index
+
+
+class Call(Operation):
+    """Its operands are the call's tensors. Its saved values are `(*inputs, *outputs, memo)`."""
+
+    traceable = False
+
+    def __init__(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        super().__init__(function.__name__)
+        self.differentiable = True
+        self.function, self.kwargs = function, kwargs
+        self.positions = [i for i, arg in enumerate(args) if isinstance(arg, Tensor)]
+        self.template = [None if isinstance(arg, Tensor) else arg for arg in args]
+        self.needs = tuple(is_differentiated(arg) for arg in args)
+        self.draws = random.state()
+        """The random generator's state before the first run, so that a replay draws the same."""
+        self.fingerprint: list[Array] = []
+        self.backend = args[self.positions[0]].backend if self.positions else get_backend()
+        self.memo: Any = None
+        """Set by forward, at the oldest level, for the newer ones to save."""
+        self.wants_memo = False
+
+    def arguments(self, values: Sequence[Any], others: Sequence[Any] | None = None) -> list[Any]:
+        """The user's argument list, with `values` where the tensors were."""
+        args = list(self.template if others is None else others)
+        for position, value in zip(self.positions, values, strict=True):
+            args[position] = value
+        return args
+
+    def fresh(self) -> Call:
+        twin = copy.copy(self)
+        twin.memo = None
+        return twin
+
+    def reaches(self, i: int) -> bool:
+        self.wants_memo = True  # only a level that differentiates asks
+        return True
+
+    def compute(self, values: Sequence[Array], settings: Settings) -> Array:
+        inputs = [as_tensor(snapshot(value)) for value in values]
+        args, ctx = self.arguments(inputs), Context(self.needs)
+        self.draws = random.state()
+        with no_grad():
+            if hasattr(self.function, "setup_context"):
+                result = self.function.forward(*args, **self.kwargs)
+                self.function.setup_context(ctx, tuple(args), result)
+            else:
+                result = self.function.forward(ctx, *args, **self.kwargs)
+        results = list(result) if isinstance(result, tuple) else [result]
+        if any(each is None for each in results):
+            raise TypeError(
+                f"`{self.name}.forward` returned None, in {locate(here())}. It must return a "
+                "tensor, or a tuple of them."
+            )
+        outs = [snapshot(to_tensor(each, self.backend)) for each in results]
+        self.fingerprint = _fingerprint(outs) if self.wants_memo else []
+        unwritten = [tensor if not tensor._version else snapshot(tensor) for tensor in inputs]
+        self.memo = Memo(ctx, [*unwritten, *results], [*self.template, *self.kwargs.values()])
+        return tuple(outs) if isinstance(result, tuple) else outs[0]
+
+    def rehearse(self, operands: Sequence[Array]) -> None:
+        if self.wants_memo:
+            self.compute(operands, {})
+
+    def run(self, values: Sequence[Array]) -> Any:
+        """The call as the user made it."""
+        try:
+            return as_tensors(self(*values))
+        finally:
+            self.memo = None
+
+    def redo(self, node: Node, values: Sequence[Array]) -> tuple[Array, Saved | None]:
+        twin = self.fresh()
+        with random.drawing_from(self.draws):
+            out = twin(*values)
+        saved, twin.memo = twin.save((), values, out), None
+        for before, now in zip(self.fingerprint, twin.fingerprint, strict=False):
+            if not backend_of(now).xp.all(now == before):
+                raise RuntimeError(
+                    f"Recomputing {node.describe()} gave a different result from the first time, so "
+                    "its gradient would be wrong. Draw random numbers with `clove.rand`, which can "
+                    "be replayed, and keep no other state in `forward`."
+                )
+        return out, saved
+
+    # Reverse mode
+
+    def save(self, needed: tuple[bool, ...], values: Sequence[Array], out: Array) -> Saved:
+        used = {slot for memo in every_memo(self.memo) for slot in memo.layout}
+        slots = enumerate([*values, *_listed(out)])
+        # Outputs with a history of their own tell a rule that it is being differentiated.
+        kept = (
+            value if k in used or (k >= len(values) and isinstance(value, Tensor)) else None
+            for k, value in slots
+        )
+        return (*kept, self.memo)
+
+    def list_saved(self, saved: Saved) -> list[tuple[int | None, str, Array]]:
+        count, memos = len(self.positions), every_memo(saved[-1])
+        listed: list[tuple[int | None, str, Array]] = [
+            (k, f"input {k + 1}", value) if k < count else (None, "out", value)
+            for k, value in enumerate(saved[:-1])
+            if value is not None
+        ]
+        for memo in memos:
+            extras = [(f"saved_tensors[{i}]", v) for i, v in memo.own.items()]
+            extras += [(f"ctx.{name}", v) for name, v in memo.stash.items()]
+            listed += [(None, name, snapshot(v)) for name, v in extras if hasattr(v, "ndim")]
+        return listed
+
+    def rewrap(self, node: Node, saved: Saved) -> Saved:
+        count = len(self.positions)
+        inputs, outs = map(reattach, saved[:count], node.parents), []
+        made = (
+            node.outputs if isinstance(node, Junction) else [(lambda: node, node.shape, node.dtype)]
+        )
+        for i, (value, (output, shape, dtype)) in enumerate(
+            zip(saved[count:-1], made, strict=True)
+        ):
+            if value is None:  # not saved: only its place in the graph matters
+                value = broadcast_to(self.backend.xp.zeros((), dtype=dtype), shape)
+            outs.append(
+                reattach(
+                    value, (output() or output_node(node, i, value)) if is_float(value) else None
+                )
+            )
+        return (*inputs, *outs, saved[-1])
+
+    def pull(
+        self, node: Node, g: Array, saved: Saved, wanted: Sequence[Node | None]
+    ) -> list[Array]:
+        upstream = [g]
+        if isinstance(node, Junction) and isinstance(g, Several):
+            like = next(iter(g.values()))
+            upstream = [
+                g[i] if i in g else full(shape, 0, like, dtype)
+                for i, (_, shape, dtype) in enumerate(node.outputs)
+            ]
+        shapes = [parent and parent.shape for parent in wanted]
+        return run_rule(self, "backward", saved[-1], saved[:-1], upstream, shapes)
+
+    # Forward mode and batching
+
+    def push(
+        self, tangents: list[Array], values: list[Array], out: Array, settings: Settings
+    ) -> Any:
+        filled = [zeros_like(v) if t is None else t for t, v in zip(tangents, values, strict=True)]
+        outs = _listed(out)
+        shapes = [each.shape if is_float(each) else None for each in outs]
+        pushed = run_rule(self, "jvp", self.memo, [*values, *outs], filled, shapes)
+        return tuple(pushed) if type(out) is tuple else pushed[0]
+
+    def batch(
+        self, level: Level, values: list[Array], batched: list[bool], settings: Settings
+    ) -> Any:
+        count = next(v.shape[0] for v, b in zip(values, batched, strict=True) if b)
+        # A rule of the user's leaves no `ctx` behind, so it will not do if a newer level needs one.
+        if hasattr(self.function, "vmap") and not self.wants_memo:
+            return self._batch_by_rule(values, batched, count)
+        if not count:
+            raise ValueError(
+                f"`{self.name}` has no `vmap` rule and no example to loop over, in {locate(here())}."
+            )
+        outs, memos = [], []
+        for i in range(count):
+            one = [index(v, key=(i,)) if b else v for v, b in zip(values, batched, strict=True)]
+            call = self.fresh()
+            outs.append(call(*one))
+            memos.append(call.memo)
+            call.memo = None
+        self.memo = Memos(level, memos)
+        return tuple(map(stack, zip(*outs, strict=True))) if type(outs[0]) is tuple else stack(outs)
+
+    def _batch_by_rule(self, values: list[Array], batched: list[bool], count: int) -> Any:
+        in_dims = self.arguments([0 if b else None for b in batched], [None] * len(self.template))
+        args = self.arguments([as_tensor(value) for value in values])
+        info = SimpleNamespace(batch_size=count)
+        result = self.function.vmap(info, tuple(in_dims), *args, **self.kwargs)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise TypeError(f"`{self.name}.vmap` must return a pair: (output, out_dims).")
+        out, dims = result
+        outs = _listed(out)
+        gathered = tuple(
+            broadcast_to(y, (count, *y.shape)) if dim is None else moveaxis(y, dim, 0)
+            for y, dim in zip(
+                outs, dims if isinstance(dims, tuple) else [dims] * len(outs), strict=True
+            )
+        )
+        if any(y.shape[0] != count for y in gathered):
+            raise ValueError(f"`{self.name}.vmap` must return {count} examples along out_dims.")
+        return gathered if type(out) is tuple else gathered[0]
+
+
+def _listed(out: Any) -> list[Array]:
+    return list(out) if type(out) is tuple else [out]
+
+
+def _fingerprint(outs: Sequence[Array]) -> list[Array]:
+    """A number for each output, which changes if the output does."""
+    prints = []
+    for raw in map(innermost, outs):
+        backend = backend_of(raw)
+        xp = backend.xp
+        if not backend.is_concrete(raw):
+            return []
+        flat = xp.astype(xp.reshape(raw, (-1,)), backend.default_float())
+        finite = xp.where(xp.isfinite(flat), flat, 0.5)
+        prints.append(xp.sum(finite * xp.linspace(0.5, 1, prod(raw.shape))))
+    return prints

@@ -1,0 +1,304 @@
+"""The table of sample calls that drives every check of every operation.
+
+To add an operation, add a line here. Arrays of floats among the positional arguments are the
+variables; the reference is NumPy's function of the same name, unless `references` has one.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import clove
+from clove.ops import random
+from clove.testing.references import REFERENCES
+from clove.transforms.trees import flatten
+
+
+class Sample:
+    """One call: a function's name and its arguments."""
+
+    def __init__(self, name: str, *args: Any, **options: Any) -> None:
+        self.name, self.args, self.options = name, args, options
+        self.variables = [leaf for leaf in flatten(args)[0] if _is_variable(leaf)]
+
+    def __repr__(self) -> str:
+        shown = [_brief(arg) for arg in self.args]
+        shown += [f"{name}={_brief(value)}" for name, value in self.options.items()]
+        return f"{self.name}({', '.join(shown)})"
+
+    def _arguments(self, variables: tuple[Any, ...]) -> Any:
+        leaves, structure = flatten(self.args)
+        given = iter(variables)
+        return structure.unflatten(next(given) if _is_variable(x) else x for x in leaves)
+
+    def run(self, *variables: Any) -> list[Any]:
+        """Clove's outputs, with tensors in place of the variables."""
+        function = _SPECIAL.get(self.name) or _find(
+            clove, self.name.replace("F.", "nn.functional.")
+        )
+        return flatten(function(*self._arguments(variables), **self.options))[0]
+
+    def reference(self, xp: Any, *variables: Any) -> list[Any]:
+        """The outputs according to NumPy, or to a library like it."""
+        plain = REFERENCES.get(self.name)
+        function = functools.partial(plain, xp) if plain else _find(xp, self.name)
+        return flatten(function(*self._arguments(variables), **self.options))[0]
+
+
+def _is_variable(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_brief, value))}]"
+    return f"{value.dtype.kind}{value.shape}" if isinstance(value, np.ndarray) else repr(value)
+
+
+def _find(module: Any, path: str) -> Any:
+    return functools.reduce(getattr, path.split("."), module)
+
+
+def _setitem(x: Any, values: Any, key: Any) -> Any:
+    x = x.copy()
+    x[key] = values
+    return x
+
+
+def _dropout(x: Any, p: float) -> Any:
+    with random.drawing_from(np.random.default_rng(0).bit_generator.state):
+        return clove.nn.functional.dropout(x, p)
+
+
+_SPECIAL: dict[str, Any] = {
+    "getitem": lambda x, key: x[key],
+    "setitem": _setitem,
+    "F.dropout": _dropout,
+}
+_rng = np.random.default_rng(0)
+
+
+def r(*shape: int) -> np.ndarray:
+    """Numbers of both signs, between 0.2 and 0.9 in size: away from the usual kinks and poles."""
+    return np.asarray(_rng.uniform(0.2, 0.9, shape) * _rng.choice([-1, 1], shape))
+
+
+def p(*shape: int) -> np.ndarray:
+    """Numbers between 0.2 and 0.9."""
+    return np.asarray(np.abs(r(*shape)))
+
+
+def definite(*shape: int) -> np.ndarray:
+    """Symmetric positive definite matrices."""
+    x = r(*shape)
+    return x @ x.mT + np.eye(shape[-1])
+
+
+S = Sample
+MASK = np.array([[True, False, True], [False, False, True]])
+LABELS = np.array([2, 0])
+
+
+def _elementwise() -> Iterator[Sample]:
+    anywhere = """negative positive copy reciprocal square exp expm1 log1p erf sin cos tan arcsin arccos
+        arctan sinh cosh tanh arcsinh arctanh abs sign floor ceil trunc round sigmoid log_sigmoid
+        relu softplus silu leaky_relu gelu isfinite isinf isnan signbit logical_not"""
+    for shape in [(2, 3), (), (0, 3)]:
+        yield from (S(name, r(*shape)) for name in anywhere.split())
+        yield from (S(name, p(*shape)) for name in ["sqrt", "log", "log2", "log10"])
+        yield S("arccosh", np.asarray(1 + p(*shape)))
+    pairs = """add subtract multiply divide floor_divide remainder arctan2 hypot copysign nextafter
+        maximum minimum logaddexp equal not_equal less less_equal greater greater_equal isclose"""
+    for left, right in [((2, 1), (3,)), ((), ()), ((0, 3), (3,))]:
+        yield from (S(name, r(*left), r(*right)) for name in pairs.split())
+        yield S("power", p(*left), r(*right))
+    for name in ["add", "subtract", "multiply", "divide", "power", "maximum", "remainder"]:
+        yield from (S(name, p(2, 3), 0.7), S(name, 0.7, p(2, 3)))
+    yield from (S("power", r(2, 3), n) for n in (0, 1, 2, 3, -2))
+    for name in [
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+        "logical_and",
+        "logical_or",
+        "logical_xor",
+    ]:
+        yield S(name, MASK, MASK[0])
+    yield from (S("bitwise_invert", MASK), S("round", r(2, 3), 1), S("leaky_relu", r(2, 3), 0.3))
+    yield from (S("gelu", r(2, 3), approximate="tanh"), S("F.dropout", r(2, 3), 0.4))
+    yield from (S("where", MASK, r(3), r()), S("where", MASK, r(2, 3), 0.0))
+    yield from (S("masked_fill", r(2, 3), MASK, -1.0), S("astype", r(2, 3), np.int32))
+    yield from (S("clip", r(2, 3), -0.5, 0.5), S("clip", r(2, 3), None, 0.5))
+    yield from (S("clip", r(2, 3), -p(3), p(2, 1)), S("clip", r(2, 3), r(3), r(2, 1)))
+
+
+def _reductions() -> Iterator[Sample]:
+    for name in ["sum", "mean", "prod", "max", "min", "amax", "amin", "var", "std", "logsumexp"]:
+        yield from (S(name, r(2, 3)), S(name, r(2, 3), axis=-1), S(name, r(0, 3), axis=1))
+        yield from (S(name, r(2, 3, 2), axis=(0, -1), keepdims=True), S(name, r(2, 3), axis=0))
+        yield from [S(name, r())] if name != "std" else []
+    yield from (S("sum", r(0, 3), axis=0), S("prod", r(0, 3), axis=0), S("sum", r(1, 3, 1), axis=1))
+    yield from (S("var", r(2, 3), axis=1, ddof=1), S("std", r(2, 3), axis=1, ddof=1))
+    yield from (S("prod", np.array([2.0, 0.0, 5.0])), S("prod", np.array([0.0, 0.0, 5.0])))
+    for name in ["argmax", "argmin", "any", "all", "count_nonzero"]:
+        yield from (S(name, r(2, 3)), S(name, r(2, 3), axis=-1, keepdims=True))
+    for name in ["cumsum", "cumprod", "softmax", "log_softmax", "sort", "argsort"]:
+        yield from (S(name, r(2, 3), axis=-1), S(name, r(5), axis=0), S(name, r(0, 3), axis=0))
+    yield from (S("cumsum", r(2, 3)), S("cumsum", r()), S("softmax", r()), S("nonzero", MASK))
+    yield from (S("cumprod", np.array([2.0, 0.0, 3.0, 0.0, 0.5])), S("cumprod", r()))
+    yield from (S("sort", r(2, 3), axis=None), S("sort", r(2, 3), axis=0, descending=True))
+    yield from (
+        S("diff", r(2, 3)),
+        S("diff", r(5), 2),
+        S("trace", r(2, 3)),
+        S("trace", r(2, 3, 2), 1, -1, 1),
+    )
+    yield from (
+        S("norm", r(2, 3)),
+        S("norm", r(2, 3), axis=-1, keepdims=True),
+        S("norm", r(0, 3), axis=1),
+    )
+    yield from (S("norm", r(3), order) for order in (0, 1, 3, -1, math.inf, -math.inf))
+    yield from (S("norm", r(2, 3), order) for order in ("fro", 1, -1, math.inf))
+    yield S("linalg.vector_norm", r(2, 3), ord=1.5)
+
+
+def _shapes() -> Iterator[Sample]:
+    yield from (
+        S("reshape", r(2, 3), (3, -1)),
+        S("reshape", r(), (1, 1)),
+        S("reshape", r(0, 3), (3, 0)),
+    )
+    for name in ["ravel", "flatten", "squeeze", "transpose", "atleast_1d", "atleast_2d", "flip"]:
+        yield from (S(name, r(2, 1, 3)), S(name, r()), S(name, r(0, 3)))
+    yield from (S("flatten", r(2, 3, 2), 1), S("squeeze", r(1, 3, 1), -1), S("flip", r(2, 3), -1))
+    yield from (S("expand_dims", r(2, 3), -1), S("expand_dims", r(), (0, 1)))
+    yield from (S("transpose", r(2, 3, 2), (1, -1, 0)), S("permute_dims", r(2, 3, 2), (2, 0, 1)))
+    yield from (S("matrix_transpose", r(2, 3, 2)), S("swapaxes", r(2, 3, 2), 0, -2))
+    yield from (S("moveaxis", r(2, 3, 2), 0, -1), S("expand", r(2, 1), 2, -1, 3))
+    yield from (S("broadcast_to", r(2, 1), (2, 2, 3)), S("broadcast_to", r(), (0, 3)))
+    yield from (S("broadcast_arrays", r(2, 1), r(3)), S("meshgrid", r(2), r(3)))
+    yield from (
+        S("concatenate", [r(2, 3), r(2, 1), r(2, 0)], -1),
+        S("concatenate", [r(2, 3), r()], None),
+    )
+    yield from (S("stack", [r(2, 3), r(2, 3)], -1), S("stack", [r(), r()]), S("stack", [r(0, 3)]))
+    yield from (S(name, [r(3), r(3)]) for name in ["vstack", "hstack", "column_stack"])
+    yield from (S("unstack", r(2, 3), axis=-1), S("split", r(2, 3), 3, -1), S("chunk", r(5), 2))
+    yield from (S("split", r(5), [1, 1, 9]), S("split", r(5), [3, 1]), S("array_split", r(5), 3))
+    yield from (
+        S("roll", r(2, 3), 4),
+        S("roll", r(2, 3), (1, -1), (0, -1)),
+        S("roll", r(0, 3), 1, 0),
+    )
+    yield from (S("tile", r(2, 3), (2, 1, 2)), S("tile", r(), 2), S("tile", r(2, 3), 0))
+    yield from (
+        S("repeat", r(2, 3), 2),
+        S("repeat", r(2, 3), np.array([2, 0, 1]), -1),
+        S("repeat", r(), 2),
+    )
+    yield from (S("pad", r(2, 3), 1), S("pad", r(2, 3), ((0, 1), (2, 0)), constant_values=7))
+    yield from (
+        S("pad", r(2, 3), (1, 2), mode) for mode in ["edge", "reflect", "symmetric", "wrap"]
+    )
+    yield from (S("pad", r(0, 3), 1), S("F.pad", r(2, 3), (1, 0, 0, 2)))
+    for name in ["tril", "triu", "diag", "diagonal"]:
+        yield from (S(name, r(2, 3)), S(name, r(2, 3), 1), S(name, r(2, 3), -1), S(name, r(0, 3)))
+    yield from (S("diag", r(3)), S("diag", r(3), -1), S("diagonal", r(2, 3, 2), 0, -1, 0))
+
+
+def _indexing() -> Iterator[Sample]:
+    i, j = np.array([0, 0, 1]), np.array([[2], [-1]])
+    keys: list[Any] = [
+        *(1, (-1, 2, 0), np.s_[:, 1:], np.s_[::-1, ::2], np.s_[None, ..., 0], np.s_[5:], ..., True),
+        *(
+            i,
+            (i, j),
+            np.s_[:, j],
+            np.s_[i, :, i],
+            np.s_[0, :, i],
+            np.s_[:, i, ..., i],
+            np.s_[None, i, 1:],
+        ),
+        *(MASK, np.s_[:, MASK[0]], np.s_[MASK, 1], np.array([], int), np.array(1)),
+    ]
+    for key in keys:
+        x = r(2, 3, 2)
+        yield from (S("getitem", x, key=key), S("setitem", x, r(*x[key].shape), key=key))
+    yield from (S("getitem", r(), key=None), S("getitem", r(0, 3), key=np.s_[:, 1]))
+    yield from (S("setitem", r(2, 3), r(), key=MASK), S("setitem", r(2, 3), r(1, 1, 3), key=0))
+    yield from (S("setitem", r(2, 3), r(3), key=i), S("setitem", r(), r(), key=...))
+    yield from (S("take", r(2, 3), j), S("take", r(2, 3), j, -1), S("gather", r(2, 3), 1, j))
+    yield from (S("take_along_axis", r(2, 3), j, -1), S("take_along_axis", r(2, 3), i[None], 0))
+    yield from (S("F.embedding", j, r(3, 2)), S("F.one_hot", LABELS, 3))
+
+
+def _products() -> Iterator[Sample]:
+    for left in [(3,), (2, 3), (2, 1, 2, 3), (0, 3)]:
+        yield from (S("matmul", r(*left), r(*right)) for right in [(3,), (3, 2), (2, 3, 2)])
+    yield from (S("matmul", r(2, 0), r(0, 3)), S("dot", r(), r(3)), S("dot", r(3), r(3)))
+    yield from (
+        S("dot", r(2, 3), r(2, 3, 2)),
+        S("inner", r(2, 3), r(2, 3)),
+        S("outer", r(2, 3), r(2)),
+    )
+    yield from (S("outer", r(), r(0)), S("vecdot", r(2, 3), r(3)), S("cross", r(2, 3), r(3)))
+    yield from (
+        S("tensordot", r(2, 3), r(*shape), axes) for shape, axes in [((2, 3), 2), ((2,), 0)]
+    )
+    yield S("tensordot", r(2, 3, 2), r(3, 2), ([-1, 1], [1, 0]))
+    for spec, *shapes in [
+        *[("ij,jk", (2, 3), (3, 2)), ("ij->", (2, 3)), ("ii", (3, 3)), ("iji->ji", (2, 3, 2))],
+        *[("i,j->ji", (2,), (3,)), ("...ij,...j->...i", (2, 1, 2, 3), (2, 3)), (",i", (), (3,))],
+        *[
+            ("ij,jk,ik->i", (2, 3), (3, 2), (2, 2)),
+            ("ij,ij->i", (2, 3), (2, 1)),
+            ("iii->i", (2, 2, 2)),
+        ],
+        *[("ij,k->k", (2, 3), (2,)), ("ij,jk->ik", (0, 3), (3, 2)), ("ii,i->", (1, 1), (3,))],
+    ]:
+        yield S("einsum", spec, *(r(*shape) for shape in shapes))  # type: ignore[arg-type]
+    for name in ["inv", "det", "slogdet", "cholesky"]:
+        yield from (
+            S(f"linalg.{name}", definite(*shape) + r(*shape) / 9)
+            for shape in [(3, 3), (2, 2, 2), (0, 2, 2)]
+        )
+    yield from (S("linalg.solve", definite(3, 3) + r(3), r(*shape)) for shape in [(3,), (2, 3, 2)])
+    yield S("linalg.solve", definite(2, 2, 2), r(2))
+
+
+def _layers() -> Iterator[Sample]:
+    yield from (S("convolve", r(5), r(2), mode) for mode in ["full", "same", "valid"])
+    yield from (
+        S("convolve", r(3), r(5), "same"),
+        S("conv1d", r(2, 2, 5), r(3, 2, 2), padding="same"),
+    )
+    yield S("conv2d", r(1, 2, 3, 3), r(2, 2, 2, 2), r(2), stride=2, padding=1)
+    yield S("conv2d", r(1, 2, 3, 3), r(2, 1, 2, 1), dilation=2, groups=2)
+    yield S("conv1d", r(0, 2, 3), r(1, 2, 2))
+    for kind in ["max", "avg"]:
+        yield from (S(f"{kind}_pool1d", r(1, 2, 5), 3, 2, 1), S(f"{kind}_pool2d", r(1, 1, 3, 4), 2))
+    yield from (
+        S("F.linear", r(*shape), r(2, 3), r(2)) for shape in [(3,), (2, 3), (2, 2, 3), (0, 3)]
+    )
+    yield from (S("F.linear", r(2, 3), r(2, 3)), S("F.layer_norm", r(2, 3), 3))
+    yield from (S("F.layer_norm", r(2, 3), 3, r(3), r(3)), S("F.l1_loss", r(2, 3), r(2, 3)))
+    for reduction in ["mean", "sum", "none"]:
+        yield S("F.mse_loss", r(2, 3), r(2, 3), reduction=reduction)
+        yield S("F.cross_entropy", r(2, 3), LABELS, reduction=reduction)
+    yield from (S("F.cross_entropy", r(2, 3), p(2, 3)), S("F.cross_entropy", r(3), np.array(1)))
+    yield S("F.cross_entropy", r(2, 3, 2), np.array([[0, 1], [2, 1]]), ignore_index=1)
+    yield from (S("F.nll_loss", r(2, 3), LABELS), S("F.binary_cross_entropy", p(2, 3), p(2, 3)))
+    yield S("F.binary_cross_entropy_with_logits", r(2, 3), p(2, 3))
+
+
+SAMPLES = [
+    sample
+    for family in (_elementwise, _reductions, _shapes, _indexing, _products, _layers)
+    for sample in family()
+]

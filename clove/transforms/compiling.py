@@ -1,0 +1,189 @@
+"""`jit`: compile a whole function, on a backend that can."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+from weakref import ref
+
+import numpy as np
+
+from clove.backends import SCALARS, Backend, backend_of_type, get_backend
+from clove.core.modes import switch, tick
+from clove.core.plans import Cache
+from clove.core.source import PACKAGE, here, locate
+from clove.core.tensor import Tensor, as_tensor, wrap
+from clove.ops.public import first_tensor, to_tensor
+from clove.transforms.programs import Program, Trace
+from clove.transforms.trees import flatten, named_after
+
+
+class _Compiled(NamedTuple):
+    program: Program
+    captured: list[ref[Tensor]]
+    signature: list[Hashable]
+    """The captured tensors' shapes and dtypes."""
+    structure: Any
+    others: dict[int, Any]
+    """Results that are not arrays, by position."""
+
+
+def jit(f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> Callable[..., Any]:
+    """`f`, compiled into one program on JAX. On NumPy it runs as it is.
+
+    `f` is traced once for each combination of shapes, dtypes and static arguments. Parameters and
+    other gradient-requiring tensors that it closes over are read afresh at each call; other
+    closed-over values are constants. Random draws and writes to outside tensors raise.
+
+    `static_argnums`: arguments to treat as constants, so that `f` may branch on them.
+    """
+    name = named_after(f, "jit")
+    static = [static_argnums] if isinstance(static_argnums, int) else list(static_argnums)
+    programs = Cache(capacity=32)
+
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        if any(not -len(args) <= i < len(args) for i in static):
+            raise TypeError(
+                f"static_argnums is {static_argnums}, but the call has {len(args)} positional "
+                f"argument(s), in {locate(here())}."
+            )
+        fixed = {i % len(args): args[i] for i in static}
+        leaves, structure = flatten(
+            ([None if i in fixed else x for i, x in enumerate(args)], kwargs)
+        )
+        first = first_tensor(leaves)
+        backend = get_backend() if first is None else first.backend
+
+        def call(values: Sequence[Any], began: int) -> Any:
+            positional, keywords = structure.unflatten(values)
+            with switch("no_random", "jit"), switch("jit_began", began):
+                return f(*(fixed.get(i, x) for i, x in enumerate(positional)), **keywords)
+
+        began = tick()
+        leaves = [_argument(leaf, backend, backend.compiles) for leaf in leaves]
+        if not backend.compiles:
+            results, out_structure = flatten(call(leaves, began))
+            return out_structure.unflatten(_argument(y, backend, True) for y in results)
+
+        # The parameters within reach are in the key, so that one put in another's place is noticed.
+        key = (structure, _constants(fixed), *map(_signature, leaves), *_within_reach(f, leaves))
+        entry: _Compiled | None = programs.get(key)
+        captured: list[Any] = [weak() for weak in entry.captured] if entry else []
+        if entry is None or entry.signature != [_signature(each) for each in captured]:
+            entry, captured = _trace(compiled.__name__, call, leaves, backend, began)
+            programs.add(key, entry)
+        operands = [leaf for leaf in leaves if isinstance(leaf, Tensor)] + captured
+        out = entry.program(*operands)
+        arrays = iter(map(as_tensor, out if type(out) is tuple else [out]))
+        count = entry.structure.num_leaves
+        return entry.structure.unflatten(
+            entry.others[i] if i in entry.others else next(arrays) for i in range(count)
+        )
+
+    return name(compiled)
+
+
+def _argument(leaf: Any, backend: Backend, numbers_too: bool) -> Any:
+    """Arrays as tensors. Anything else, such as a string or a module, stays as it is."""
+    if type(leaf) in SCALARS:
+        return wrap(backend.xp.asarray(leaf)) if numbers_too else leaf
+    return to_tensor(leaf, backend) if backend_of_type[type(leaf)] else leaf
+
+
+def _signature(leaf: Any) -> Hashable:
+    if not isinstance(leaf, Tensor):
+        return _constants({0: leaf})
+    return leaf.shape, leaf.dtype, getattr(leaf._data, "weak_type", False), leaf._level.open
+
+
+def _constants(values: dict[int, Any]) -> Hashable:
+    key = tuple((i, type(value), value) for i, value in values.items())
+    try:
+        hash(key)
+    except TypeError as error:
+        raise TypeError(
+            f"A static argument must be hashable, in {locate(here())} ({error}). Pass a tuple for "
+            "a list, or leave it out of `static_argnums`."
+        ) from None
+    if any(isinstance(value, Tensor) for value in values.values()):
+        raise TypeError(
+            f"A tensor cannot be a static argument, in {locate(here())}. Use `.item()`."
+        )
+    return key
+
+
+def _trace(
+    name: str, call: Callable[..., Any], leaves: list[Any], backend: Backend, began: int
+) -> tuple[_Compiled, list[Tensor]]:
+    # Recording is on, since the same program will serve calls inside and outside `no_grad`.
+    with Trace(backend) as trace, switch("trace", trace), switch("floor", 0):
+        stand_ins = [trace.input(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        results, structure = flatten(call(stand_ins, began))
+        results = [_argument(y, backend, True) for y in results]
+        outputs = [trace.reference(y) for y in results if isinstance(y, Tensor)]
+    others = {i: y for i, y in enumerate(results) if not isinstance(y, Tensor)}
+    captured = list(trace.captured)
+    trace.captured.clear()
+    signature = [_signature(each) for each in captured]
+    program = Program(name, trace, outputs)
+    return _Compiled(program, [*map(ref, captured)], signature, structure, others), captured
+
+
+def _within_reach(f: Callable[..., Any], leaves: list[Any]) -> list[Hashable]:
+    """The variable tensors that `f` can get at through its closure and globals, and modules' modes."""
+    found: list[Hashable] = []
+    seen: set[int] = set()
+    pending = [f, *(leaf for leaf in leaves if not isinstance(leaf, Tensor))]
+    for value in pending:  # breadth first, growing as it goes
+        if id(value) in seen or len(seen) > 5000:
+            continue
+        seen.add(id(value))
+        if isinstance(value, Tensor):
+            if value._tag is not None or value._level.rank or type(value) is not Tensor:
+                found.append(value._born)
+            continue
+        if hasattr(type(value), "named_parameters"):
+            found.append(value.training)
+        pending += _referents(value)
+    return found
+
+
+def _referents(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [item for item, _ in zip(items, range(256), strict=False)]
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if inspect.ismethod(value):
+        return [value.__self__, value.__func__]
+    if inspect.isfunction(value):
+        if value.__code__.co_filename.startswith(PACKAGE):
+            return [getattr(value, "__wrapped__", None)]
+        names = _global_names(value.__code__)
+        cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
+        return [*cells, *(value.__globals__.get(name) for name in names), value.__defaults__]
+    if isinstance(value, type | np.ndarray) or inspect.ismodule(value):
+        return []
+    return list(getattr(value, "__dict__", {}).values())
+
+
+@functools.lru_cache(maxsize=256)
+def _global_names(code: CodeType) -> tuple[str, ...]:
+    inner = [
+        name
+        for each in code.co_consts
+        if isinstance(each, CodeType)
+        for name in _global_names(each)
+    ]
+    return (*code.co_names, *inner)
+
+
+def _is_filled(cell: Any) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,166 @@
+"""A program: a function's operations, written down once so that they can be compiled.
+
+The function runs on stand-ins that have a shape and a dtype but no numbers. What it did becomes
+one composite operation, so it can be differentiated and batched without calling it again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+from clove.backends import Array, Backend
+from clove.core.composite import Derived
+from clove.core.levels import Level, all_tensors
+from clove.core.modes import no_grad, switch, thread
+from clove.core.node import Several
+from clove.core.operation import Operation, Settings
+from clove.core.source import here, locate
+from clove.core.tensor import Tensor, innermost, snapshot, wrap
+
+
+class Slot(NamedTuple):
+    """Stands for one of the program's inputs, or for the result of one of its instructions."""
+
+    number: int
+
+
+class Instruction(NamedTuple):
+    op: Operation
+    operands: list[Any]
+    """Slots, and constants."""
+    settings: Settings
+    results: list[Slot]
+    constant: bool
+    """Whether it ran under `no_grad`."""
+
+
+class Trace(Level):
+    """The level that writes operations down. A tensor's tag is its slot."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__("jit")
+        self.backend = backend
+        self.instructions: list[Instruction] = []
+        self.inputs: list[Slot] = []
+        self.captured: dict[Tensor, Tensor] = {}
+        """Outside tensors that the function has read, which become inputs too, and their stand-ins."""
+        self._slots = 0
+        self._in_kernel = False
+
+    def _stand_in(self, data: Array) -> Tensor:
+        self._slots += 1
+        return wrap(data, self, Slot(self._slots))
+
+    def input(self, tensor: Tensor) -> Tensor:
+        """A stand-in for a tensor from outside, which like it may not be written to."""
+        raw = innermost(tensor)
+        zeros = self.backend.xp.zeros
+        same = raw.shape == tensor.shape  # not so under `vmap`
+        data = self.backend.abstract(lambda x: x if same else zeros(tensor.shape, x.dtype), raw)
+        stand_in = self._stand_in(data)
+        stand_in._born, stand_in._name = tensor._born, tensor._name
+        self.inputs.append(stand_in._tag)
+        return stand_in
+
+    def _is_variable(self, value: Any) -> bool:
+        return (
+            isinstance(value, Tensor)
+            and value._level.rank < self.rank
+            and value._born < self.rank
+            and (value._tag is not None or value._level.rank > 0 or type(value) is not Tensor)
+        )
+
+    def claims(self, operands: Sequence[Array]) -> Trace | None:
+        return self if any(map(self._is_variable, operands)) else None
+
+    def capture(self, tensor: Tensor) -> Tensor:
+        if not self._is_variable(tensor):
+            return tensor
+        if self._in_kernel:
+            raise RuntimeError(
+                f"A custom function reads a parameter that it closes over, in {locate(here())}, "
+                "and `jit` would freeze it. Pass it to `apply`."
+            )
+        if tensor not in self.captured:
+            self.captured[tensor] = self.input(tensor)
+        return self.captured[tensor]
+
+    def reference(self, value: Array) -> Any:
+        """How an instruction refers to `value`."""
+        value = snapshot(value)
+        if isinstance(value, Tensor) and not self.owns(value):
+            raise RuntimeError(
+                f"Cannot make a tensor that requires a gradient inside `jit`, in {locate(here())}. "
+                "Make it outside, or use `clove.grad`."
+            )
+        return value._tag if self.owns(value) else value
+
+    def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
+        if not self.open:
+            raise self.escaped()
+        operands = [self.capture(operand) for operand in operands]
+        references = [self.reference(operand) for operand in operands]
+        arrays = {i: innermost(x) for i, x in enumerate(operands) if hasattr(x, "dtype")}
+
+        def run(*abstract: Array) -> Any:
+            values = dict(zip(arrays, abstract, strict=True))
+            return op.fresh()(*(values.get(i, x) for i, x in enumerate(operands)), **settings)
+
+        self._in_kernel = True
+        try:
+            out = self.backend.abstract(run, *arrays.values())
+        finally:
+            self._in_kernel = False
+        op.rehearse(operands)
+        results = tuple(map(self._stand_in, out if type(out) is tuple else [out]))
+        slots, constant = [each._tag for each in results], self.rank < thread.mode.floor
+        self.instructions.append(Instruction(op.fresh(), references, settings, slots, constant))
+        return results if type(out) is tuple else results[0]
+
+
+class Program(Derived):
+    """The operation that a finished trace amounts to."""
+
+    traceable = False
+
+    def __init__(self, name: str, trace: Trace, outputs: Sequence[Any]) -> None:
+        instructions, inputs = trace.instructions, trace.inputs
+
+        def run(*operands: Array) -> Any:
+            values = dict(zip(inputs, operands, strict=True))
+            tensors = any(isinstance(operand, Tensor) for operand in operands)
+
+            def look_up(references: Sequence[Any]) -> list[Array]:
+                found = [values[each] if type(each) is Slot else each for each in references]
+                return all_tensors(found) if tensors else found
+
+            for op, references, settings, slots, constant in instructions:
+                with no_grad() if constant else nullcontext():
+                    out = op.fresh()(*look_up(references), **settings)
+                values.update(zip(slots, out if type(out) is tuple else [out], strict=True))
+            results = look_up(outputs)
+            return results[0] if len(results) == 1 else tuple(results)
+
+        super().__init__(name, run)
+        self.backend = trace.backend
+        self._forward = self.backend.compile(run)
+        self._backward: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+    def compute(self, values: Sequence[Array], settings: Settings) -> Array:
+        with switch("trace", None):
+            return self._forward(*values)
+
+    def differentiate(
+        self, g: Array, values: Sequence[Array], positions: Sequence[int], settings: Settings
+    ) -> list[Array]:
+        upstream = dict(g) if isinstance(g, Several) else {0: g}
+        plain = super().differentiate
+        if any(isinstance(each, Tensor) for each in (*values, *upstream.values())):
+            return plain(g, values, positions, settings)
+        if (key := tuple(positions)) not in self._backward:
+            self._backward[key] = self.backend.compile(
+                lambda upstream, values: plain(Several(upstream), values, key, {})
+            )
+        return self._backward[key](upstream, list(values))
