@@ -6,17 +6,19 @@ it sees only numbered boxes, and none of the user's text.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypedDict
 
 from clove.draw.cards import HEADING, brief, card_size, rows_of, text_width
-from clove.draw.engine import run_graphviz
+from clove.draw.engine import DrawingError, run_graphviz
 from clove.explain.data import Story
 
 # A leaf with more uses than this is drawn once beside each. Otherwise a weight shared by every
 # turn of a loop would have an edge running the length of the graph for each turn.
 MOST_USES = 4
+_MOST_WAYPOINTS = 4000
 _LABEL_HEIGHT = 23
 _POINTS_PER_INCH = 72
 
@@ -65,14 +67,17 @@ class _Wire:
 
     places: list[_Place]
     label_width: float
+    labelled: int
+    """The label stands in the gap after this place, where the wire is by itself."""
     heights: list[float] = field(default_factory=list)
     label_y: float = 0
 
 
 def lay_out(story: Story) -> Layout:
     rows = rows_of(story)
-    cards, wires = _columns(story, list(map(card_size, story["cards"], rows)))
-    places = [*cards, *(place for wire in wires for place in wire.places[1:-1])]
+    cards, ends = _columns(story, list(map(card_size, story["cards"], rows)))
+    wires = _wires(story, ends)
+    places = [*cards, *dict.fromkeys(place for wire in wires for place in wire.places[1:-1])]
     _choose_heights(places, wires)
     sides = _space_columns(places, wires)
     _spread_ends(wires)
@@ -99,7 +104,10 @@ def lay_out(story: Story) -> Layout:
     )
 
 
-def _columns(story: Story, sizes: list[tuple[int, int]]) -> tuple[list[_Place], list[_Wire]]:
+def _columns(
+    story: Story, sizes: list[tuple[int, int]]
+) -> tuple[list[_Place], list[tuple[_Place, _Place]]]:
+    """The places of the cards, and the two that each edge joins."""
     cards, edges = story["cards"], story["edges"]
     column = [0] * len(cards)
     for edge in sorted(edges, key=lambda edge: -edge["user"]):
@@ -111,17 +119,39 @@ def _columns(story: Story, sizes: list[tuple[int, int]]) -> tuple[list[_Place], 
         for index, card in enumerate(cards)
         if card["kind"] != "leaf" or uses[index] <= MOST_USES
     }
-    sent = {send["edge"]: send["sent"] for step in story["steps"] for send in step["sends"]}
-    places, wires = list(single.values()), []
-    for index, edge in enumerate(edges):
+    places, ends = list(single.values()), []
+    for edge in edges:
         user, operand = single[edge["user"]], single.get(edge["operand"])
         if operand is None:
             operand = _Place(user.column + 1, *sizes[edge["operand"]], card=edge["operand"])
             places.append(operand)
-        between = [_Place(each) for each in range(operand.column - 1, user.column, -1)]
+        ends.append((operand, user))
+    return places, ends
+
+
+def _wires(story: Story, ends: list[tuple[_Place, _Place]]) -> list[_Wire]:
+    """Give each edge its waypoints. Many long edges to or from one card share a single trunk."""
+    sent = {send["edge"]: send["sent"] for step in story["steps"] for send in step["sends"]}
+    long = [(operand, user) for operand, user in ends if operand.column - user.column > 1]
+    leaving, entering = Counter(pair[0] for pair in long), Counter(pair[1] for pair in long)
+    waypoints: dict[tuple[Hashable, int], _Place] = {}
+    wires = []
+    for index, (operand, user) in enumerate(ends):
+        columns = range(operand.column - 1, user.column, -1)
+        trunk: Hashable = index
+        labelled = 0
+        if entering[user] > MOST_USES:
+            trunk = ("to", user)
+        elif leaving[operand] > MOST_USES:
+            trunk, labelled = ("from", operand), len(columns)
+        between = [waypoints.setdefault((trunk, each), _Place(each)) for each in columns]
         label = brief(story["arrays"][sent[index]]) if index in sent else ""
-        wires.append(_Wire([operand, *between, user], text_width(label, 13)))
-    return places, wires
+        wires.append(_Wire([operand, *between, user], text_width(label, 13), labelled))
+    if len(waypoints) > _MOST_WAYPOINTS:
+        raise DrawingError(
+            "This graph has too many long edges to draw. Draw a smaller part of the computation."
+        )
+    return wires
 
 
 def _choose_heights(places: list[_Place], wires: list[_Wire]) -> None:
@@ -135,10 +165,12 @@ def _choose_heights(places: list[_Place], wires: list[_Wire]) -> None:
     lines = ["digraph { nodesep=0.3; splines=none; nslimit=20; mclimit=0.5"]
     lines.append('node [shape=box, fixedsize=true, label="", height=0.1]')
     lines += [f"{number[place]} [width={place.height / _POINTS_PER_INCH}]" for place in places]
+    weights: dict[tuple[_Place, _Place], int] = {}
     for wire in wires:
         # Heavy edges come out straight, which makes a spine of the chain of operations.
         weight = 6 if len(wire.places) == 2 and wire.places[0] in fed else 1
-        lines += [f"{number[b]} -> {number[a]} [weight={weight}]" for a, b in pairwise(wire.places)]
+        weights.update(dict.fromkeys(pairwise(wire.places), weight))
+    lines += [f"{number[b]} -> {number[a]} [weight={each}]" for (a, b), each in weights.items()]
     for line in run_graphviz("\n".join([*lines, "}"]), "plain").decode().splitlines():
         if line.startswith("node "):
             _, name, position, *_ = line.split()
@@ -155,7 +187,7 @@ def _space_columns(places: list[_Place], wires: list[_Wire]) -> dict[int, tuple[
     for place in places:
         widths[place.column] = max(widths[place.column], place.width)
     for wire in wires:
-        column = wire.places[0].column
+        column = wire.places[wire.labelled].column
         gaps[column] = max(gaps[column], round(wire.label_width) + 40)
     sides, left = {}, 0.0
     for column in sorted(widths, reverse=True):
@@ -171,14 +203,16 @@ def _spread_ends(wires: list[_Wire]) -> None:
     for wire in wires:
         wire.heights = [place.y for place in wire.places]
     for end, neighbour in ((0, 1), (-1, -2)):
-        meeting = defaultdict(list)
+        meeting: dict[_Place, dict[Hashable, list[_Wire]]] = defaultdict(dict)
         for wire in wires:
-            meeting[wire.places[end]].append(wire)
-        for place, group in meeting.items():
-            spacing = min(28, (place.height - HEADING) / len(group))
-            group.sort(key=lambda wire: wire.places[neighbour].y)
-            for rank, wire in enumerate(group):
-                wire.heights[end] += (rank - (len(group) - 1) / 2) * spacing
+            strand = wire if len(wire.places) == 2 else wire.places[neighbour]  # a trunk is one
+            meeting[wire.places[end]].setdefault(strand, []).append(wire)
+        for place, strands in meeting.items():
+            spacing = min(28, (place.height - HEADING) / len(strands))
+            ordered = sorted(strands.values(), key=lambda each: each[0].places[neighbour].y)
+            for rank, together in enumerate(ordered):
+                for wire in together:
+                    wire.heights[end] += (rank - (len(strands) - 1) / 2) * spacing
     for wire in wires:
         # A slight slope looks like a mistake, so such a wire leaves its card level instead.
         if abs(wire.heights[0] - wire.heights[1]) <= 14:
@@ -186,24 +220,24 @@ def _spread_ends(wires: list[_Wire]) -> None:
 
 
 def _separate_labels(wires: list[_Wire]) -> None:
-    """A label sits in the gap beside its operand. Where two would touch, move the lower down."""
+    """Put each label on its wire. Where two in one gap would touch, move the lower down."""
     for wire in wires:
-        wire.label_y = (wire.heights[0] + wire.heights[1]) / 2
+        wire.label_y = (wire.heights[wire.labelled] + wire.heights[wire.labelled + 1]) / 2
     floor: dict[int, float] = defaultdict(float)
     for wire in sorted(wires, key=lambda wire: wire.label_y):
-        column = wire.places[0].column
+        column = wire.places[wire.labelled].column
         wire.label_y = max(wire.label_y, floor[column])
         floor[column] = wire.label_y + _LABEL_HEIGHT
 
 
 def _route(wire: _Wire, sides: dict[int, tuple[float, float]], box: dict[_Place, int]) -> Route:
     """Level across each column, and an S-curve across each gap."""
-    first, last = wire.places[0], wire.places[-1]
+    first, labelled, last = wire.places[0], wire.places[wire.labelled], wire.places[-1]
     path = [f"M{first.x + first.width / 2 + 1:.0f} {wire.heights[0]:.0f}"]
-    label_x = (sides[first.column][1] + sides[first.column - 1][0]) / 2
+    label_x = (sides[labelled.column][1] + sides[labelled.column - 1][0]) / 2
     for place, (before, after) in zip(wire.places, pairwise(wire.heights), strict=False):
         # Moving both control points by 4/3 d moves the middle of the curve by d, under its label.
-        bend = (wire.label_y - (before + after) / 2) * 4 / 3 if place is first else 0
+        bend = (wire.label_y - (before + after) / 2) * 4 / 3 if place is labelled else 0
         if before == after and not bend:
             continue
         left, right = sides[place.column][1] + 9, sides[place.column - 1][0] - 9

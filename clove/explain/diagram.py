@@ -1,5 +1,6 @@
 """Describes nodes as cards and edges, which is all that a picture needs to know of a graph."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from clove.backends import Array
@@ -49,10 +50,16 @@ def expression(node: Node, names: Names) -> str:
     operands = tuple(Symbol(i) for i in range(count))
     # A reduction to one number needs no list of its axes.
     settings = {k: v for k, v in node.settings.items() if node.shape or k != "axis"}
-    pieces = write(call(node.op, operands, settings))
-    bare = not node.op.symbol
-    text = "".join(p if isinstance(p, str) else names.operand(node, p.key, bare) for p in pieces)
-    return text if len(text) <= _LONGEST_EXPRESSION else text[: _LONGEST_EXPRESSION - 1] + "…"
+    full = [names.operand(node, i, bare=not node.op.symbol) for i in range(count)]
+    # If it is too long, the settings go first, and then the paths in names like `model.fc.weight`.
+    essential = {k: v for k, v in settings.items() if k == "key"}
+    short = [re.sub(r"^[\w\[\].]+\.(?=[a-zA-Z])", "…", name) for name in full]
+    for shown, called in ((settings, full), (essential, full), (essential, short)):
+        pieces = write(call(node.op, operands, shown))
+        text = "".join(piece if isinstance(piece, str) else called[piece.key] for piece in pieces)
+        if len(text) <= _LONGEST_EXPRESSION:
+            return text
+    return text[: _LONGEST_EXPRESSION - 1] + "…"
 
 
 def name_saved(node: Node, saved: SavedValues, names: Names) -> dict[str, Array]:

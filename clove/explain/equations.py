@@ -104,7 +104,7 @@ class Equations:
         else:
             text, array = self._names.operand(node, slot), turn.saved[slot]
         if transposed:
-            text, array = text + TRANSPOSED, array.mT
+            text, array = (f"({text})" if symbol.compound else text) + TRANSPOSED, array.mT
         role: Literal["gradient", "value"] = "gradient" if symbol == UPSTREAM else "value"
         return Token(text=text, role=role, array=self._arrays.add(array))
 

@@ -18,6 +18,8 @@ class Symbol:
     """A named array. What it is called, and what it holds, is settled when it is shown."""
 
     key: Any
+    compound: bool = False
+    """Whether its name, like ∂L/∂x, needs brackets before a subscript or a transpose."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,6 @@ _BINDING = {
     **dict.fromkeys(["*", "/", "@", "//", "%"], _PRODUCT),
     "**": _POWER,
 }
-# These leave the numbers as they are.
-_UNSAID = {"astype", "stop_gradient"}
 _QUIET_SETTINGS = {"dtype", "ends"}
 
 
@@ -68,15 +68,13 @@ def with_one_for(symbol: Symbol, expression: Expression) -> Expression:
     if not isinstance(expression, Call):
         return 1 if expression == symbol else expression
     operands = tuple(with_one_for(symbol, each) for each in expression.operands)
-    match expression.op.symbol or expression.op.name, operands:
+    match expression.op.symbol, operands:
         case ("*", (1, other)) | ("*" | "/" | "**", (other, 1)):
             return other
         case "*", (-1, other):
             return call(negative, (other,), {})
         case "-", (int() | float() as value,):
             return -value
-        case name, (other,) if name in _UNSAID:
-            return other
     return call(expression.op, operands, expression.settings)
 
 
@@ -87,7 +85,7 @@ def write(expression: Expression, *, as_factor: bool = False) -> Pieces:
 
 def _write(expression: Expression) -> _Written:
     if isinstance(expression, Symbol):
-        return _Written([expression], _ATOM)
+        return _Written([expression], _POWER if expression.compound else _ATOM)
     if not isinstance(expression, Call):
         return _Written([number(expression)], _SIGN if expression < 0 else _ATOM)
 
@@ -102,7 +100,8 @@ def _write(expression: Expression) -> _Written:
         right = operands[1].within(_SIGN if binding == _POWER else max(binding + 1, _SUM))
         return _Written([*left, f" {symbol} ", *right], binding)
     if name == "matrix_transpose" or tuple(settings.get("axes") or ()) == (1, 0):
-        return _Written([*operands[0].within(_ATOM), TRANSPOSED], _ATOM)
+        named = isinstance(expression.operands[0], Symbol)  # then it becomes a symbol of its own
+        return _Written([*operands[0].within(_POWER if named else _ATOM), TRANSPOSED], _ATOM)
     if name == "index":
         return _Written(_subscript(operands, settings["key"]), _ATOM)
 
@@ -113,7 +112,9 @@ def _write(expression: Expression) -> _Written:
         unset = value is None or value is False
         if key not in _QUIET_SETTINGS and not unset and not isinstance(value, Key):
             text = _items(value, "[]") if key == "key" else _setting(value)
-            arguments.append([text if key == "shape" else f"{key}={text}"])
+            arguments.append(
+                [text if key == "shape" and len(arguments) == len(operands) else f"{key}={text}"]
+            )
     return _Written([f"{printable(name)}(", *_listed(arguments), ")"], _ATOM)
 
 

@@ -14,14 +14,18 @@ from clove.backends import Array, backend_of
 from clove.core.backward import Turn
 from clove.core.levels import Level
 from clove.core.node import Junction
-from clove.core.operation import Operation, Settings
-from clove.core.tensor import innermost, wrap
-from clove.explain.expressions import Expression, Symbol, call, size_of
+from clove.core.operation import Operation, Settings, Shape
+from clove.core.shaping import broadcast_to
+from clove.core.tensor import innermost, is_float, shape_of, wrap
+from clove.explain.expressions import Call, Expression, Symbol, call, size_of
 from clove.explain.summaries import is_array
 
-UPSTREAM = Symbol("upstream")
-LONGEST = 16
+UPSTREAM = Symbol("upstream", compound=True)
+LONGEST = 20
 """A formula with more symbols and operations than this explains nothing."""
+
+
+_UNSAID = {"astype", "stop_gradient"}  # they leave the numbers as they are
 
 
 class Constant:
@@ -43,7 +47,12 @@ class Tracing(Level):
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         out = op(*map(self.unwrap, operands), **settings)
-        expression = call(op, tuple(map(self.expression, operands)), settings)
+        expressions = tuple(map(self.expression, operands))
+        if op.name in _UNSAID:
+            return wrap(out, self, expressions[0])
+        if op.pointwise:
+            expressions = _leave_broadcasts_implicit(expressions, operands, out.shape)
+        expression = call(op, expressions, settings)
         if type(out) is tuple:
             return tuple(wrap(each, self, expression) for each in out)
         return wrap(out, self, expression)
@@ -55,7 +64,23 @@ class Tracing(Level):
             return value
         self.general = False
         raw = innermost(value)
-        return Symbol(Constant(raw)) if raw.shape else backend_of(raw).to_numpy(raw).item()
+        backend = backend_of(raw)
+        if not raw.shape:
+            return backend.to_numpy(raw).item()
+        return 0 if is_float(raw) and backend.xp.all(raw == 0) else Symbol(Constant(raw))
+
+
+def _leave_broadcasts_implicit(
+    expressions: tuple[Expression, ...], operands: Sequence[Array], shape: Shape
+) -> tuple[Expression, ...]:
+    """`broadcast_to(g, x.shape) * x` is simply `g * x`, since `x` supplies the shape."""
+    bare = tuple(
+        each.operands[0] if isinstance(each, Call) and each.op is broadcast_to else each
+        for each in expressions
+    )
+    trios = zip(bare, expressions, operands, strict=True)
+    supplied = any(short is long and shape_of(operand) == shape for short, long, operand in trios)
+    return bare if supplied else expressions
 
 
 class Formulas:

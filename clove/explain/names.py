@@ -64,7 +64,10 @@ class Names:
         written = node.source.operands
         if node in self._results and len(written) == len(node.parents) and len(written[i]) <= 16:
             return printable(written[i] if bare or " " not in written[i] else f"({written[i]})")
-        return "const" if node.parents.count(None) == 1 else f"const{i + 1}".translate(_SUBSCRIPTS)
+        roles = [_role(node, j) for j, parent in enumerate(node.parents) if parent is None]
+        role, earlier = _role(node, i), node.parents[:i].count(None)
+        ordinal = str(roles[: earlier + 1].count(role)) if roles.count(role) > 1 else ""
+        return role + ordinal.translate(_SUBSCRIPTS)
 
     def find(self, name: str) -> list[Node]:
         """The nodes called `name`, oldest first. `h` finds h#1 and h#2, and `v1` finds v₁."""
@@ -74,7 +77,7 @@ class Names:
         typed = {unicodedata.normalize("NFKC", shown): n for n, shown in self._shown.items()}
         if name in typed:
             return [typed[name]]
-        if found := [node for node in self._order if name in self._aliases(node)]:
+        if found := [node for node in self._order if name in (node.name, *self._aliases(node))]:
             return found
         near = (
             get_close_matches(name[:LONGEST], list(typed)[-2000:], cutoff=0.4) or list(typed)[-6:]
@@ -124,14 +127,25 @@ class Names:
         return [assigned, *self._variables.get(node, [])]
 
     def _own_name(self, node: Node) -> str | None:
+        assigned, *variables = self._aliases(node)
+        if node.name and node.name[0].isdigit():
+            # `Sequential` calls a parameter `0.weight`, which reads better as `model[0].weight`.
+            path = "[{}].{}".format(*node.name.partition(".")[::2])
+            return next((each for each in variables if each and each.endswith(path)), node.name)
         if node.name or isinstance(node, Junction):
             return node.name
-        assigned, *variables = self._aliases(node)
         # A helper calls every leaf that it makes `w`, and a call with several outputs assigns them
         # all at once. The variable that holds such a tensor now says more.
         if variables and assigned not in variables and node.op in (None, OUTPUT):
             return variables[0]
         return assigned or (variables[0] if variables else None)
+
+
+def _role(node: Node, i: int) -> str:
+    """What the operation calls operand `i`, if that says more than `x` does: `mask`, `indices`."""
+    declared = node.op.operands if node.op else []
+    word = declared[min(i, len(declared) - 1)] if declared else ""
+    return word if len(word) > 2 else "const"
 
 
 def _labels(taken: set[str]) -> Iterator[str]:

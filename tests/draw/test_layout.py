@@ -6,6 +6,7 @@ from itertools import combinations
 import pytest
 
 import clove
+from clove.draw.engine import DrawingError
 from clove.draw.layout import lay_out
 from clove.draw.still import still_picture
 from clove.explain.narration import Narrator
@@ -39,6 +40,22 @@ def test_the_scene_is_strict_json_and_small_whatever_the_size_of_the_arrays():
     x = clove.zeros(1000, 1000, requires_grad=True)
     story = story_of((x * x).sum().sqrt())
     assert len(json.dumps([story, lay_out(story)], allow_nan=False)) < 20_000
+
+
+def test_long_edges_to_or_from_one_card_share_a_trunk():
+    states = [clove.array(0.5, requires_grad=True).exp()]
+    for _ in range(150):
+        states.append(states[-1].sin() * states[0])
+    layout = lay_out(story_of(clove.stack(states).sum()))
+    assert layout["height"] < 600  # a lane for each edge would need several thousand pixels
+
+
+def test_too_many_long_edges_give_a_message_at_once():
+    down = [clove.array(0.5, requires_grad=True)]
+    for _ in range(150):
+        down.append(down[-1].sin())
+    with pytest.raises(DrawingError, match="too many long edges"):
+        lay_out(story_of(sum(reversed(down))))
 
 
 def test_a_lone_leaf_is_a_picture_too():

@@ -22,6 +22,7 @@ CASES = {
     "where": lambda x, y: clove.where(x > 1, x, y),
     "matmul": lambda x, y: x.T @ (x * y),
     "reductions": lambda x, y: x.sum(axis=1).mean() + x.mean(axis=0),
+    "max": lambda x, y: x.max(axis=1) * y.max(),
     "log_softmax": lambda x, y: clove.log_softmax(x, axis=1),
     "reshape": lambda x, y: x.reshape(3, 2),
 }
@@ -40,7 +41,7 @@ def evaluate(terms, arrays):
     tokens = [token for term in terms for token in term["tokens"]]
     code = "".join(t["text"] if t["array"] is None else f"arrays[{t['array']}]" for t in tokens)
     code = re.sub("×", "*", code).replace("ᵀ", ".mT")
-    return eval(code, {**vars(np), "arrays": [np.asarray(array) for array in arrays]})
+    return eval(code, {**vars(np), "arrays": [np.asarray(array, float) for array in arrays]})
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -49,6 +49,13 @@ def test_leaves_from_a_helper_are_named_for_where_they_are_kept():
     ]
 
 
+def test_parameters_of_a_sequential_model_are_named_as_they_are_reached():
+    model = clove.nn.Sequential(clove.nn.Linear(2, 2), clove.nn.ReLU())
+    y = model(clove.ones(1, 2))
+    assert titles(y)[:2] == ["model[0].weight", "model[0].bias"]
+    assert titles(y)[2:] == ["v₁ = linear(const, …weight, …bias)", "y = relu(v₁)"]
+
+
 def test_a_name_reused_in_a_loop_is_numbered():
     h = clove.array(1.0, requires_grad=True, name="x")
     for _ in range(2):
@@ -66,6 +73,8 @@ def test_indexing_reads_as_it_was_written():
     x, columns = clove.ones(2, 3, requires_grad=True), clove.array([0, 2])
     y = x[:, columns]
     assert titles(y)[-1] == "y = x[:, columns]"
+    y = x[[0, 1], [2, 2]]
+    assert titles(y)[-1] == "y = x[[0, 1], [2, 2]]"
 
 
 def test_an_unknown_name_suggests_near_ones():

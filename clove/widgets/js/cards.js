@@ -48,7 +48,7 @@ function createCard(view, box, rows) {
     element.tabIndex = current ? 0 : -1;
 
     // A step changes a few cards out of hundreds, so the rest keep their elements.
-    const awaited = timeline.awaited(box.card, position);
+    const awaited = timeline.awaited(box.card, position).length;
     const state = String([array, partial, awaited, timeline.savedState(box.card, position)]);
     if (state === drawn) return;
     drawn = state;

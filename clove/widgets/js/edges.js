@@ -1,6 +1,6 @@
 // Draws the edges: grey as the values went forward, and coloured as each gradient travels back.
 
-/** @import { Route, View } from "./types.js" */
+/** @import { Route, Summary, View } from "./types.js" */
 
 import { brief } from "./arrays.js";
 import { div, span, svg } from "./dom.js";
@@ -31,6 +31,16 @@ function travel(flow, spark, arriving) {
 }
 
 /**
+ * @param {Summary} sent
+ * @param {Route} route
+ */
+function labelFor(sent, { label: [x, y] }) {
+  const label = span(sent.flag ? "clove-sent clove-nonfinite" : "clove-sent", brief(sent));
+  label.style.cssText = `left: ${x}px; top: ${y}px`;
+  return label;
+}
+
+/**
  * @param {View} view
  * @param {Route} route
  * @param {number} edge
@@ -57,20 +67,18 @@ function createEdge(view, route, edge) {
   );
 
   const crossing = timeline.crossings.get(edge);
-  if (!crossing) return { group, labels: [] };
-  const sent = story.arrays[crossing.send.sent];
-  const label = span(sent.flag ? "clove-sent clove-nonfinite" : "clove-sent", brief(sent));
-  label.style.cssText = `left: ${route.label[0]}px; top: ${route.label[1]}px`;
-
+  const labels = crossing ? [labelFor(story.arrays[crossing.send.sent], route)] : [];
+  const turn = timeline.crossedAt(edge);
   let previous = Infinity;
   view.follow(["position"], () => {
     const position = host.get("position");
-    const when = ["ahead", "now", "past"][Math.sign(position - crossing.position) + 1];
-    group.dataset.when = label.dataset.when = when;
-    if (when === "now" && previous < position) travel(flow, spark, [head, label]);
+    const when = position < turn ? "ahead" : position === turn ? "now" : "past";
+    if (group.dataset.when !== when)
+      for (const each of [group, ...labels]) each.dataset.when = when;
+    if (when === "now" && previous < position) travel(flow, spark, [head, ...labels]);
     previous = position;
   });
-  return { group, labels: [label] };
+  return { group, labels };
 }
 
 /** @param {View} view */

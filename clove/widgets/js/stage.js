@@ -40,6 +40,8 @@ export function createStage(view, rows) {
   const { layout, commands } = view;
   const cards = createCards(view, rows);
   const world = div("clove-world", ...cards, ...createEdges(view));
+  // Lets the browser skip the cards that are out of the frame.
+  world.classList.toggle("clove-crowded", cards.length > 60);
   const frame = div("clove-frame", world);
   const camera = new Camera(frame, world, layout);
   const overview = createOverview(view, camera);
@@ -49,7 +51,13 @@ export function createStage(view, rows) {
   const track = (glide) => {
     const { card, area } = action(view);
     const seen = camera.visible();
-    const inside = around([seen, area]);
+    const padded = {
+      x: area.x - 12,
+      y: area.y - 12,
+      width: area.width + 24,
+      height: area.height + 24,
+    };
+    const inside = around([seen, padded]);
     if (glide && inside.width < seen.width + 1 && inside.height < seen.height + 1) return;
     camera.centre(area, glide);
     camera.reveal(card, glide);

@@ -5,6 +5,9 @@
 /** @import { Send, Story } from "./types.js" */
 
 export class Timeline {
+  /** @type {{position: number, users: number[]}[]} */
+  #latest = [];
+
   /** @param {Story} story */
   constructor(story) {
     this.story = story;
@@ -54,17 +57,39 @@ export class Timeline {
   }
 
   /**
+   * The position at which a gradient has crossed `edge`; infinite if none ever does.
+   * @param {number} edge
+   */
+  crossedAt(edge) {
+    const { operand, user } = this.story.edges[edge];
+    const { kind, gradient } = this.story.cards[user];
+    // An output takes no step of its own: its operation collects the gradient when its turn comes.
+    const collected = kind === "output" && gradient !== null ? this.turns.get(operand) : undefined;
+    return this.crossings.get(edge)?.position ?? collected ?? Infinity;
+  }
+
+  /**
    * The users of `card` that have still to send it something.
    * @param {number} card
    * @param {number} position
    */
   awaited(card, position) {
+    // A shared weight is drawn many times over, and every copy asks.
+    if (this.#latest[card]?.position !== position) {
+      this.#latest[card] = { position, users: this.#findAwaited(card, position) };
+    }
+    return this.#latest[card].users;
+  }
+
+  /**
+   * @param {number} card
+   * @param {number} position
+   */
+  #findAwaited(card, position) {
     const { edges, steps } = this.story;
     if (position === steps.length && !steps.at(-1)?.error) return [];
     const pending = this.uses[card].filter(
-      (edge) =>
-        (this.crossings.get(edge)?.position ?? Infinity) > position &&
-        !this.hasRun(edges[edge].user, position),
+      (edge) => this.crossedAt(edge) > position && !this.hasRun(edges[edge].user, position),
     );
     return [...new Set(pending.map((edge) => edges[edge].user))];
   }

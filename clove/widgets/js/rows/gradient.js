@@ -17,9 +17,12 @@ export const gradientRow = ({ story, timeline }, card, position) => {
 
 /** @type {Row} */
 export const sumRow = ({ story, timeline }, card, position) => {
-  const awaited = timeline.awaited(card, position).map((user) => story.cards[user].name);
+  const awaited = timeline.awaited(card, position);
   if (awaited.length > 0) {
-    const names = awaited.length > 3 ? `${awaited.length} users` : awaited.join(", ");
+    const names =
+      awaited.length > 3
+        ? `${awaited.length} users`
+        : awaited.map((user) => story.cards[user].name).join(", ");
     return { label: "waits for", content: [span("clove-waiting", names)] };
   }
   const parts = timeline.received(card, position).map((send) => story.arrays[send.sent]);
