@@ -1,0 +1,88 @@
+"""Takes the screenshots in this folder from a real JupyterLab, and refreshes the lesson's outputs.
+
+Run it from the repository's root, with Chromium installed:
+
+    uv run --group test python -m docs.images.regenerate
+"""
+
+import tempfile
+from pathlib import Path
+
+import nbformat
+from nbclient import execute
+from playwright.sync_api import expect, sync_playwright
+
+import clove
+from tests.browser.lab import LESSON, open_lab
+
+HERE = Path(__file__).parent
+NAN = """\
+data = rng.normal(2, 1, (2, 12, 18))
+x = clove.array(data, requires_grad=True)
+root = clove.sqrt(x)
+y = clove.where(x > 0, root, x).sum()
+clove.step_backward(y)"""
+
+
+def shoot(viewer, name):
+    viewer.root.page.mouse.move(0, 0)
+    viewer.settle()
+    viewer.root.screenshot(path=HERE / name)
+
+
+def screenshots(lab):
+    lab.open(nbformat.read(LESSON, as_version=4))
+    lab.command("notebook:run-all-cells")
+    expression, broadcast, digits = map(lab.viewer, range(3))
+    expression.press("Step", times=2)
+    shoot(expression, "stepper.png")
+    broadcast.press("Step", times=3)
+    shoot(broadcast, "broadcast.png")
+
+    faulty = lab.show(NAN)
+    faulty.press("Step", times=3)
+    faulty.card("x").click()
+    faulty.press("gradient")
+    expect(faulty.panel("Inspect").locator("canvas")).to_be_visible()
+    shoot(faulty, "inspector.png")
+
+    lab.set_theme("JupyterLab Dark")
+    digits.press("Start")
+    digits.press("Step", times=7)
+    shoot(digits, "digits.png")
+
+
+def dot_picture():
+    a = clove.array([23.0], requires_grad=True)
+    b = clove.array([32.0], requires_grad=True)
+    c = a * b
+    d = c.log()
+    flags = {"show_intermediate_outs": True, "show_saved": True, "show_grads": True}
+    (HERE / "dot-before.svg").write_bytes(clove.make_dot(d, **flags).pipe("svg"))
+    d.backward()
+    (HERE / "dot-after.svg").write_bytes(clove.make_dot(d, **flags).pipe("svg"))
+
+
+def lesson_outputs():
+    """Store the lesson's outputs, less the live widgets, which are nothing without a kernel."""
+    lesson = execute(nbformat.read(LESSON, as_version=4), record_timing=False)
+    lesson.metadata = {
+        "kernelspec": lesson.metadata.kernelspec,
+        "language_info": {"name": "python"},
+    }
+    for cell in lesson.cells:
+        for output in cell.get("outputs", []):
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    nbformat.write(lesson, LESSON)
+
+
+if __name__ == "__main__":
+    lesson_outputs()
+    dot_picture()
+    window = {"viewport": {"width": 1240, "height": 1300}, "device_scale_factor": 1.5}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        sync_playwright() as playwright,
+        open_lab(playwright, Path(folder), **window) as lab,
+    ):
+        screenshots(lab)

@@ -1,0 +1,22 @@
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.browser.lab import find_chromium, open_lab
+
+
+@pytest.fixture(scope="session")
+def running_lab(tmp_path_factory):
+    with sync_playwright() as playwright:
+        if find_chromium(playwright) is None:
+            pytest.skip("No Chromium: put one on PATH, or run `playwright install chromium`.")
+        with open_lab(playwright, tmp_path_factory.mktemp("lab")) as lab:
+            yield lab
+
+
+@pytest.fixture
+def lab(running_lab):
+    """JupyterLab, in which no script of Clove's may raise."""
+    running_lab.errors.clear()
+    yield running_lab
+    # anywidget loads a widget's module from a blob, which is how its errors can be told from Lab's.
+    assert [error for error in running_lab.errors if "blob:" in error] == []

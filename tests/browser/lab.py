@@ -1,0 +1,225 @@
+"""Starts a private JupyterLab on loopback, and drives its notebooks in Chromium."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect
+
+PATIENCE_MS = 90_000
+LESSON = Path(__file__).parents[2] / "notebooks" / "01-first-steps.ipynb"
+SETTINGS = {
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
+    "@jupyterlab/extensionmanager-extension:plugin": {"enabled": False},
+    # Otherwise cells outside the window are not in the page at all.
+    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
+}
+
+expect.set_options(timeout=PATIENCE_MS / 3)
+
+
+def find_chromium(playwright):
+    """The system's Chromium, else Playwright's own, else None."""
+    candidates = ["chromium", "chromium-browser", playwright.chromium.executable_path]
+    return next(filter(None, map(shutil.which, candidates)), None)
+
+
+@contextmanager
+def jupyter_lab(folder):
+    """Serve `folder / "work"`, with all settings under `folder`. Yields the address and token."""
+    for plugin, values in SETTINGS.items():
+        package, name = plugin.split(":")
+        path = folder / "settings" / package / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    (folder / "work").mkdir()
+    token = secrets.token_hex(16)
+    homes = {
+        "JUPYTER_CONFIG_DIR": "config",
+        "JUPYTER_DATA_DIR": "data",
+        "JUPYTER_RUNTIME_DIR": "runtime",
+        "JUPYTERLAB_SETTINGS_DIR": "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
+        "IPYTHONDIR": "ipython",
+    }
+    environment = os.environ | {name: str(folder / home) for name, home in homes.items()}
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+        *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={folder / 'work'}"),
+        "--LabApp.expose_app_in_browser=True",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    log = folder / "server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, env=environment | {"JUPYTER_TOKEN": token}, stdout=output, stderr=output
+        )
+    try:
+        yield _address(server, folder / "runtime", log), token
+    finally:
+        server.terminate()
+        try:
+            server.wait(30)
+        except subprocess.TimeoutExpired:
+            server.kill()
+
+
+def _address(server, runtime, log):
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while server.poll() is None and time.monotonic() < deadline:
+        # The server writes this page once it has written its details, and is listening.
+        if any(runtime.glob("jpserver-*-open.html")):
+            details = json.loads(next(runtime.glob("jpserver-*.json")).read_text())
+            return f"http://127.0.0.1:{details['port']}"
+        time.sleep(0.1)
+    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+
+
+class Lab:
+    """One browser tab on JupyterLab."""
+
+    def __init__(self, page, work):
+        self.page, self.work = page, work
+        self.errors = []
+        page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
+
+    def command(self, name, **arguments):
+        run = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"
+        self.page.evaluate(run, [name, arguments])
+
+    def open(self, notebook):
+        """Show `notebook`, with a new kernel, in place of the one before it."""
+        self.page.evaluate(
+            """async (path) => {
+              for (const old of [...jupyterapp.shell.widgets("main")]) {
+                await old.sessionContext?.shutdown();
+                old.dispose();
+              }
+              const panel = await jupyterapp.commands.execute("docmanager:open", { path });
+              await panel.context.ready;
+              await panel.sessionContext.ready;
+              await panel.sessionContext.session.kernel.info;
+            }""",
+            self._write(notebook),
+        )
+
+    @contextmanager
+    def also_open(self, notebook):
+        """Show `notebook` with no kernel, as someone who was sent the file would first see it."""
+        panel = self.page.evaluate(
+            """async (path) => {
+              const kernelPreference = { shouldStart: false, canStart: false };
+              const options = { path, kernelPreference };
+              return (await jupyterapp.commands.execute("docmanager:open", options)).id;
+            }""",
+            self._write(notebook),
+        )
+        yield self.page.locator(f"[id='{panel}']")
+        self.page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+
+    def _write(self, notebook):
+        name = f"{secrets.token_hex(4)}.ipynb"
+        nbformat.write(notebook, self.work / name)
+        return name
+
+    def run(self, code):
+        """Run `code` in a new cell at the end, and return that cell's outputs."""
+        self.page.evaluate(
+            """(source) => {
+              const notebook = jupyterapp.shell.currentWidget.content;
+              const end = notebook.widgets.length;
+              notebook.model.sharedModel.insertCell(end, { cell_type: "code", source });
+              notebook.activeCellIndex = end;
+              notebook.deselectAll();
+            }""",
+            code,
+        )
+        self.command("notebook:run-cell")
+        count = self.page.locator(".jp-Notebook .jp-Cell").count()
+        outputs = (
+            self.page.locator(".jp-Notebook .jp-Cell").nth(count - 1).locator(".jp-OutputArea")
+        )
+        failure = outputs.locator("[data-mime-type='application/vnd.jupyter.error']")
+        assert failure.count() == 0, failure.inner_text()
+        return outputs
+
+    def show(self, code):
+        """Run `code`, which ends in a stepper, and return that stepper."""
+        return Viewer(self.run(code).locator(".clove-viewer").first)
+
+    def viewer(self, index):
+        return Viewer(self.page.locator(".clove-viewer").nth(index))
+
+    def contents(self):
+        """The open notebook, as it would be saved."""
+        saved = "JSON.stringify(jupyterapp.shell.currentWidget.model.toJSON())"
+        return nbformat.reads(self.page.evaluate(saved), as_version=4)
+
+    def set_theme(self, name):
+        self.command("apputils:change-theme", theme=name)
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", name)
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+class Viewer:
+    """One stepper on the page."""
+
+    def __init__(self, root):
+        self.root = root
+        self.status = root.get_by_role("status")
+        expect(root).to_be_visible(timeout=PATIENCE_MS)
+
+    def press(self, name, times=1):
+        for _ in range(times):
+            self.root.get_by_role("button", name=name, exact=True).click()
+
+    def card(self, name):
+        return self.root.locator(f".clove-card[data-name={json.dumps(name, ensure_ascii=False)}]")
+
+    def row(self, card, row):
+        return self.card(card).locator(f"[data-row={row}]")
+
+    def number(self, card, row):
+        return float(self.row(card, row).locator(".clove-number").inner_text())
+
+    def panel(self, title):
+        return self.root.get_by_role("tabpanel", name=title)
+
+    def settle(self):
+        """Wait until nothing in the viewer is moving."""
+        moving = "(root) => root.getAnimations({ subtree: true }).map((each) => each.finished)"
+        self.root.evaluate(f"(root) => Promise.allSettled(({moving})(root)).then(() => {{}})")
+
+
+@contextmanager
+def open_lab(playwright, folder, **page_options):
+    """A `Lab` on a new server, with an empty notebook open."""
+    with jupyter_lab(folder) as (address, token):
+        browser = playwright.chromium.launch(executable_path=find_chromium(playwright))
+        try:
+            page = browser.new_page(**{"viewport": {"width": 1200, "height": 1100}} | page_options)
+            page.set_default_timeout(PATIENCE_MS)
+            lab = Lab(page, folder / "work")
+            page.goto(f"{address}/lab?token={token}")
+            page.wait_for_function("window.jupyterapp")
+            page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+            expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+            lab.open(empty_notebook())
+            yield lab
+        finally:
+            browser.close()
+
+
+def empty_notebook():
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return nbformat.v4.new_notebook(metadata={"kernelspec": kernel})
