@@ -8,6 +8,8 @@ import clove
 
 # Several virtual devices, for the tests of placement and sharding. JAX reads this when it starts.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+# The tests compile thousands of tiny programs, and run each once.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
 
 
 @pytest.fixture(autouse=True)

@@ -103,7 +103,9 @@ def root_of(tensor: Tensor) -> Node:
     if (node := node_of(tensor)) is None:
         raise RuntimeError(
             "This tensor has no graph: it does not require a gradient. Make an input with "
-            "requires_grad=True, and compute from it outside `no_grad`, with no `detach` between."
+            "requires_grad=True, and compute from it outside `no_grad`, with no `detach` between. "
+            "After `w = w - step` under `no_grad`, `w` is a constant, not a leaf that requires a "
+            "gradient: write `w -= step` there."
         )
     return node
 

@@ -83,6 +83,23 @@ def _begin(
     return Pass(summed, wanted, order=order, retain=retain, create_graph=create_graph)
 
 
+def warn_if_updated_out_of_place(node: Node, stacklevel: int) -> None:
+    """Recognise `w = w - lr * w.grad`, which adds to the graph at every step."""
+    if node.op is None or node.op.symbol not in ("-", "+") or len(node.parents) != 2:
+        return
+    old, step = node.parents
+    if old is None or old.op is not None or step is not None or old.tensor is not None:
+        return
+    if old.grad_preview is not None or ".grad" in node.source.text:
+        name = node.source.target or "w"
+        warnings.warn(
+            f"`{name}` is no longer a leaf: {node.source} made it the result of an operation, so "
+            f"the graph grows at every update. Write `{name}.data -= ...`, or `{name} -= ...` "
+            "inside `with clove.no_grad():`.",
+            stacklevel=stacklevel,
+        )
+
+
 def _several(tensors: Any) -> Any:
     return tensors if tensors is None else [tensors] if isinstance(tensors, Tensor) else [*tensors]
 
@@ -103,6 +120,9 @@ def backward(
     """
     backward_pass = _begin([self], [gradient], _several(inputs), retain_graph, create_graph)
     backward_pass.run()
+    for node in backward_pass.gradients:
+        if node.owner() is not None:
+            warn_if_updated_out_of_place(node, stacklevel=3)
     backward_pass.commit()
 
 

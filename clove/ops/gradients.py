@@ -12,6 +12,7 @@ from clove.core.modes import thread, tick
 from clove.core.node import Node
 from clove.core.shaping import astype, detached
 from clove.core.source import here, locate
+from clove.core.tape import warn_if_updated_out_of_place
 from clove.core.tensor import Tensor, is_differentiated, node_of
 from clove.ops.views import mark_view
 
@@ -58,6 +59,8 @@ def get_grad(self: Tensor) -> Tensor | None:
             f"Cannot read `.grad` of an outside tensor inside `jit`, in {locate(here())}: its "
             "value would be frozen. Pass it in as an argument."
         )
+    if self._grad is None and (node := grad_fn(self)) is not None:
+        warn_if_updated_out_of_place(node, stacklevel=3)
     return self._grad
 
 

@@ -162,9 +162,9 @@ def assign(x: Array, key: Key, indices: list[Array], values: Array) -> Array:
 
 def take(x: Array, indices: Array, axis: int | None = None) -> Array:
     """The slices at `indices` along `axis`; with no axis, the elements of the flattened array."""
-    if axis is None:
+    if axis is None and x.ndim != 1:
         return one_node("take", lambda x, i: getitem(ravel(x), i), x, indices)
-    return getitem(x, along(one_axis(axis, x.ndim), indices))
+    return getitem(x, along(one_axis(axis or 0, x.ndim), indices))
 
 
 def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:

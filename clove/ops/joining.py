@@ -180,8 +180,9 @@ def tile(x: Array, reps: Any) -> Array:
 
 @composite(linear=True)
 def _repeat(x: Array, *, repeats: tuple[int, ...], axis: int | None) -> Array:
-    count = ravel(x).shape[0] if axis is None else x.shape[axis]
-    return take(x, np.repeat(np.arange(count), np.array(repeats, int)), axis)
+    if axis is None:
+        x, axis = ravel(x), 0
+    return take(x, np.repeat(np.arange(x.shape[axis]), np.array(repeats, int)), axis)
 
 
 def repeat(x: Array, repeats: Any, axis: int | None = None) -> Array:

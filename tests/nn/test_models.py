@@ -1,0 +1,176 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_digits
+
+import clove
+from clove import nn, optim
+from clove.nn import functional as F
+
+
+class Block(nn.Module):
+    def __init__(self, width, heads):
+        super().__init__()
+        self.heads = heads
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width), nn.Dropout(0.05)
+        )
+
+    def forward(self, x):
+        batch, length, width = x.shape
+        q, k, v = (
+            part.view(batch, length, self.heads, -1).transpose(1, 2)
+            for part in self.qkv(self.norm1(x)).chunk(3, dim=-1)
+        )
+        scores = q @ k.transpose(-2, -1) / (width // self.heads) ** 0.5
+        weights = scores.masked_fill(
+            clove.tril(clove.ones(length, length)) == 0, -clove.inf
+        ).softmax(dim=-1)
+        x = x + self.out((weights @ v).transpose(1, 2).reshape(batch, length, width))
+        return x + self.mlp(self.norm2(x))
+
+
+class Transformer(nn.Module):
+    def __init__(self, tokens=6, length=6, width=16):
+        super().__init__()
+        self.embed = nn.Embedding(tokens, width)
+        self.position = nn.Parameter(clove.randn(length, width))
+        self.blocks = nn.Sequential(Block(width, 2), Block(width, 2))
+        self.head = nn.Linear(width, tokens)
+
+    def forward(self, tokens):
+        return self.head(self.blocks(self.embed(tokens) + self.position))
+
+
+def test_a_two_block_transformer_learns_to_recall_the_token_before_last():
+    model = Transformer()
+    optimiser = optim.Adam(model.parameters(), lr=0.01)
+    for _ in range(150):
+        tokens = clove.randint(0, 6, (32, 6))
+        optimiser.zero_grad()
+        F.cross_entropy(model(tokens)[:, 2:].reshape(-1, 6), tokens[:, :-2].reshape(-1)).backward()
+        optimiser.step()
+    tokens = clove.randint(0, 6, (200, 6))
+    assert (model.eval()(tokens)[:, 2:].argmax(-1) == tokens[:, :-2]).mean() > 0.98
+
+
+def test_a_convolutional_net_learns_the_digits():
+    digits = load_digits()
+    order = np.random.default_rng(0).permutation(1797)
+    images, labels = digits.images[order, None] / 16, digits.target[order]
+    model = nn.Sequential(
+        nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(128, 10)
+    )
+    optimiser, criterion = (
+        optim.SGD(model.parameters(), lr=0.1, momentum=0.9),
+        nn.CrossEntropyLoss(),
+    )
+    for start in [*range(0, 1500, 50)] * 8:
+        optimiser.zero_grad()
+        criterion(model(images[start : start + 50]), labels[start : start + 50]).backward()
+        optimiser.step()
+    assert (model(images[1500:]).argmax(1) == labels[1500:]).mean() > 0.95
+
+
+def test_modules_name_their_parameters_and_scope_their_nodes():
+    model = Transformer()
+    assert all(name == parameter.name for name, parameter in model.named_parameters())
+    assert model.blocks[1].mlp[0].bias.name == "blocks.1.mlp.0.bias"
+    gelu = next(n for n in clove.graph(model(np.zeros((1, 6), int))).nodes if n.op.name == "gelu")
+    scope, path = gelu.scope, []
+    while scope:
+        scope, path = scope.parent, [scope.name, *path]
+    assert path == ["Transformer", "blocks", "Block 0", "mlp", "GELU 1"]
+
+
+def test_state_round_trips_through_a_pickle_and_onto_another_backend(backend):
+    with clove.use_backend("numpy"):
+        source, tokens = Transformer().eval(), np.arange(6)[None]
+        expected, state = source(tokens).numpy(), source.state_dict()
+    source.position.data += 1  # the state is a snapshot
+    target = Transformer().eval()
+    target.load_state_dict(pickle.loads(pickle.dumps(state)))
+    for model in (target, copy.deepcopy(target), pickle.loads(pickle.dumps(target))):
+        assert_allclose(model(tokens), expected, atol=1e-12)
+        assert [(p.name, p.requires_grad) for p in model.parameters()] == [(n, True) for n in state]
+
+
+def test_a_state_that_does_not_fit_loads_nothing():
+    layer = nn.Linear(2, 3)
+    before = layer.weight.tolist()
+    with pytest.raises(ValueError, match=r"`bias` has shape \(4,\) in the state but \(3,\)"):
+        layer.load_state_dict({"weight": np.zeros((3, 2)), "bias": np.zeros(4)})
+    with pytest.raises(ValueError, match=r"lacks \['bias'\] and has \['extra'\]"):
+        layer.load_state_dict({"weight": np.zeros((3, 2)), "extra": 1})
+    assert layer.weight.tolist() == before
+
+
+def test_parameters_cannot_drop_out_of_training_unnoticed():
+    model = nn.Linear(2, 2)
+    with pytest.raises(TypeError, match="out of training"):
+        model.weight = model.weight * 2
+    model.more = [nn.Linear(2, 2)]
+    with pytest.raises(TypeError, match="`more` is a plain list.*ModuleList"):
+        list(model.parameters())
+    with pytest.raises(ValueError, match="not a leaf"):
+        optim.SGD([model.weight * 2])
+
+
+def test_a_shared_parameter_is_listed_once():
+    layer = nn.Linear(2, 2)
+    assert len(list(nn.Sequential(layer, layer).parameters())) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: F.mse_loss(np.ones((3, 1)), np.ones(3)), "compare the wrong pairs"),
+        (lambda: F.cross_entropy(np.ones((2, 3)), [0.0, 1.0]), "integer class numbers"),
+        (lambda: F.cross_entropy(np.ones((2, 3)), [0, 3]), "out of range"),
+        (lambda: F.cross_entropy(np.ones((2, 3)), [0, -1]), "out of range"),
+        (
+            lambda: nn.Linear(2, 3)(np.ones((4, 5))),
+            r"shape \(4, 5\) and `weight` of shape \(3, 2\)",
+        ),
+        (lambda: nn.Conv2d(2, 3, 3)(np.ones((1, 1, 5, 5))), "With 1 channels"),
+        (lambda: nn.MaxPool2d(4)(np.ones((1, 1, 3, 3))), "does not fit"),
+        (lambda: nn.Embedding(3, 2)([3]), "out of range"),
+    ],
+)
+def test_misuse_is_explained(backend, call, message):
+    with pytest.raises((ValueError, IndexError), match=message):
+        call()
+
+
+# Where PyTorch 2.13 ends after five steps on sum(w⁴) from [1, −0.5].
+@pytest.mark.parametrize(
+    ("kind", "options", "expected"),
+    [
+        ("SGD", {}, [0.54078956144, -0.403797893431]),
+        (
+            "SGD",
+            {"momentum": 0.9, "dampening": 0.1, "weight_decay": 0.1},
+            [-0.242958821587, -0.244679170366],
+        ),
+        ("SGD", {"momentum": 0.9, "nesterov": True}, [-0.168830922285, -0.233819474952]),
+        ("Adam", {}, [0.755983181443, -0.266961193849]),
+        ("Adam", {"betas": (0.5, 0.9), "weight_decay": 0.1}, [0.768109359255, -0.287367892664]),
+        ("AdamW", {}, [0.753817069769, -0.266074176661]),
+    ],
+)
+def test_optimisers_follow_pytorch_and_resume_from_their_state(backend, kind, options, expected):
+    w = clove.array([1, -0.5], requires_grad=True)
+    optimiser = getattr(optim, kind)([w], lr=0.05, **options)
+    for _ in range(5):
+        optimiser.zero_grad(set_to_none=False)
+        (w**4).sum().backward()
+        optimiser.step()
+        state = pickle.loads(pickle.dumps(optimiser.state_dict()))
+        optimiser = getattr(optim, kind)([w])
+        optimiser.load_state_dict(state)
+    assert_allclose(w, expected, rtol=1e-9)
