@@ -18,9 +18,9 @@ import clove.ops.methods  # noqa: F401 (gives tensors their operators)
 from clove import autograd, binding, linalg
 from clove.backends import Backend, get_backend, set_backend, use_backend
 from clove.backends import backend_names as _backend_names
+from clove.core.anomaly import detect_anomaly
 from clove.core.graph import graph
 from clove.core.modes import (
-    detect_anomaly,
     enable_grad,
     is_grad_enabled,
     no_grad,

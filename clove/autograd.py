@@ -1,6 +1,6 @@
 """The names that PyTorch keeps in `torch.autograd`."""
 
-from clove.core.modes import detect_anomaly
+from clove.core.anomaly import detect_anomaly
 from clove.core.tape import grad
 from clove.ops.custom.function import Function
 from clove.transforms.checking import gradcheck

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Hashable
 from types import ModuleType
@@ -10,6 +11,15 @@ from typing import Any
 import numpy as np
 
 from clove.backends.base import Array, Backend
+
+
+def _broadcast_to(x: Array, shape: tuple[int, ...]) -> Array:
+    if math.prod(shape) > 4096:
+        return np.broadcast_to(x, shape)
+    filled = np.empty(shape, x.dtype)  # a small copy is quicker to make than a view
+    filled[...] = x
+    return filled
+
 
 # The same results as NumPy's functions, without their wrappers. On 0-d values, which NumPy holds
 # as scalars, `operator.mul` takes a tenth of the time of `np.multiply`.
@@ -25,6 +35,7 @@ _DIRECT: dict[str, Callable[..., Array]] = {
     "min": np.minimum.reduce,
     "reshape": lambda x, shape: x.reshape(shape),
     "permute_dims": lambda x, axes: x.transpose(axes),
+    "broadcast_to": _broadcast_to,
     "astype": lambda x, dtype: x.astype(dtype),
 }
 

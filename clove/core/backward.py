@@ -14,22 +14,24 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import ref
 
 import numpy as np
 
-from clove.backends import Array, backend_of
+from clove.backends import Array
 from clove.core.compiled import run_compiled
 from clove.core.levels import OUTPUT, all_tensors
-from clove.core.modes import switch, thread, tick
+from clove.core.modes import Switch, switch, thread, tick
 from clove.core.node import Junction, Node, Several
 from clove.core.operation import Saved
 from clove.core.plans import make_plan
 from clove.core.replay import Restorer
 from clove.core.shaping import fit_gradient
 from clove.core.tensor import Tensor, as_tensor, innermost, snapshot, wrap
+
+NUMPY = (np.ndarray, np.generic)
+_new = tuple.__new__  # makes a named tuple in half the time
 
 
 class Turn(NamedTuple):
@@ -69,7 +71,12 @@ class Pass:
         self.order = make_plan(list(seeds), inputs) if order is None else order
         self.inputs = inputs
         self.useful = None if inputs is None else set(self.order)
-        self.retain, self.create_graph, self.nested = retain, create_graph, nested
+        self.retain, self.create_graph = retain, create_graph
+        self.traced = create_graph or nested
+        """Whether the gradients are tensors, and not raw arrays."""
+        self.watched = True
+        """Whether anyone looks at the turns."""
+        self.buffers: dict[Node, np.ndarray] = {}
         self.restored = restored or {}
         self.restorer: Restorer | None = None
         self.arrived: dict[Node, Array] = dict(seeds)
@@ -81,19 +88,16 @@ class Pass:
 
     def turns(self) -> Iterator[Turn]:
         for node in self.order:
-            if (
-                node.op is None
-                or node.op is OUTPUT
-                or not (node in self.arrived and self.leads_on(node))
-            ):
+            if node.op is None or node.op is OUTPUT or not self.leads_on(node):
                 self._collect(node)
-            else:
+            elif node in self.arrived or node in self.buffers:
                 yield self._visit(node)
 
     def run(self) -> None:
-        """Take every turn."""
-        with self._modes():
-            if self.retain or self.nested or self.create_graph or not run_compiled(self):
+        """Take every turn, with nobody watching."""
+        self.watched = thread.mode.anomaly is not None
+        with self._modes(), _quietly():
+            if self.retain or self.traced or self.watched or not run_compiled(self):
                 deque(self.turns(), maxlen=0)
 
     def steps(self) -> Iterator[Turn]:
@@ -101,17 +105,14 @@ class Pass:
         turns = self.turns()
 
         def next_turn() -> Turn | None:
-            with self._modes():
+            with self._modes(), _quietly():
                 return next(turns, None)
 
         return iter(next_turn, None)
 
-    @contextmanager
-    def _modes(self) -> Iterator[None]:
-        floor = 0 if self.create_graph else thread.mode.floor if self.nested else tick()
-        # An infinity in a gradient is a result. NumPy's warning would point at Clove's own line.
-        with switch("floor", floor), np.errstate(all="ignore"):
-            yield
+    def _modes(self) -> Switch:
+        floor = 0 if self.create_graph else thread.mode.floor if self.traced else tick()
+        return switch("floor", floor)
 
     def leads_on(self, node: Node) -> bool:
         """Whether any of `node`'s parents is on the way to a gradient that is wanted."""
@@ -126,6 +127,8 @@ class Pass:
     def _collect(self, node: Node) -> Array:
         """Every use of `node` has reported, so its gradient is complete."""
         self.current = node
+        if self.buffers and node in self.buffers:
+            self._send(node, self.buffers.pop(node))
         if (g := self.arrived.pop(node, None)) is None:
             return None
         if node.hooks:
@@ -137,38 +140,57 @@ class Pass:
             node.segment = node.segment if self.retain else None
         return g
 
-    def _visit(self, node: Node) -> Turn:
-        assert node.op is not None
-        g = self._collect(node)
-        saved, recomputed = self._saved(node)
-        wanted = node.parents
-        if self.useful is not None:
-            wanted = tuple(parent if parent in self.useful else None for parent in wanted)
-        try:
-            unreduced = node.op.pull(node, g, saved, wanted)
-            contributions = [
-                None if share is None else fit_gradient(share, parent.shape, parent.dtype)  # type: ignore[union-attr]
-                for parent, share in zip(wanted, unreduced, strict=True)
-            ]
-        except Exception as error:
-            error.add_note(_whereabouts(node))
-            raise
-        if thread.mode.anomaly:
-            _check_finite(node, contributions)
-        for parent, contribution in zip(wanted, contributions, strict=True):
-            if contribution is not None:
-                self._send(parent, contribution)
-        if not self.retain:
-            node.freed = bool(saved)
-            node.saved = node.segment = None
-        return Turn(node, g, saved, unreduced, contributions, recomputed)
-
-    def _send(self, parent: Node | None, contribution: Array) -> None:
-        assert parent is not None
+    def _send(self, parent: Any, contribution: Array) -> None:
         earlier = self.arrived.get(parent)
         self.arrived[parent] = contribution if earlier is None else earlier + contribution
 
-    def _saved(self, node: Node) -> tuple[Saved, Sequence[Node]]:
+    def _visit(self, node: Node) -> Turn:
+        op: Any = node.op
+        g = self._collect(node)
+        saved, recomputed = node.saved or (), ()
+        if node.segment or node.freed or self.traced:
+            saved, recomputed = self._recover(node)
+        wanted: Sequence[Any] = node.parents
+        if self.useful is not None:
+            wanted = [parent if parent in self.useful else None for parent in wanted]
+
+        try:
+            if op.add_into and not self.watched and isinstance(g, NUMPY):
+                unreduced = self._add_in_place(node, g, saved)
+            else:
+                unreduced = op.pull(node, g, saved, wanted)
+        except Exception as error:
+            error.add_note(_whereabouts(node))
+            raise
+        contributions = []
+        for parent, share in zip(wanted, unreduced):  # noqa: B905 (`strict` is slow)
+            if share is not None:
+                if share.shape != parent.shape or share.dtype != parent.dtype:
+                    share = fit_gradient(share, parent.shape, parent.dtype)
+                self._send(parent, share)
+            contributions.append(share)
+
+        turn = _new(Turn, (node, g, saved, unreduced, contributions, recomputed))
+        if self.watched and thread.mode.anomaly:
+            thread.mode.anomaly(turn)
+        if not self.retain:
+            node.freed = bool(saved)
+            node.saved = node.segment = None
+        return turn
+
+    def _add_in_place(self, node: Any, g: Array, saved: Saved) -> list[Array]:
+        """A fast path for `x[i]`, whose gradient is otherwise as large as all of `x`.
+
+        Without it, a loop that reads each of n elements would take n² steps to differentiate.
+        """
+        source = node.parents[0]
+        if source not in self.buffers:
+            self.buffers[source] = np.zeros(source.shape, source.dtype)
+        node.op.add_into(self.buffers[source], g, *saved[1:-1], **node.settings)
+        return []
+
+    def _recover(self, node: Node) -> tuple[Saved, Any]:
+        """Saved values that are not simply on the node, or that must be tensors."""
         assert node.op is not None
         saved, recomputed = node.saved, list[Node]()
         if node.segment is not None:
@@ -182,26 +204,33 @@ class Pass:
             )
         if saved and self.create_graph:
             saved = node.op.rewrap(node, saved)
-        elif saved and self.nested:
+        elif saved and self.traced:
             saved = tuple(all_tensors(saved))
         return saved or (), recomputed
 
     def commit(self) -> None:
         """Add this pass's gradients to `.grad`: all of them or, after an exception, none."""
-        tensors, previews = [], []
+        totals, previews = {}, self.gradients.copy()
         with self._modes():
             for node, g in self.gradients.items():
-                if (tensor := node.tensor) is not None:
+                if node.owner() is not None and (tensor := node.tensor) is not None:
                     g = g if tensor._grad is None else tensor._grad + as_tensor(g)
-                    tensors.append((tensor, as_tensor(snapshot(g))))
+                    totals[tensor] = as_tensor(snapshot(g))
+                    previews[node] = innermost(g)
                 elif node.grad_preview is not None:
-                    g = node.grad_preview + innermost(g)
-                if node.keeps:
-                    previews.append((node, innermost(g)))
-        for tensor, grad in tensors:
+                    previews[node] = node.grad_preview + innermost(g)
+                elif self.traced:
+                    previews[node] = innermost(g)
+        for tensor, grad in totals.items():
             tensor._grad = grad
-        for node, preview in previews:
-            node.grad_preview = preview
+        for node, preview in previews.items():
+            if node.keeps:
+                node.grad_preview = preview
+
+
+def _quietly() -> np.errstate:
+    """An infinity in a gradient is a result, and NumPy's warning would point at Clove's own line."""
+    return np.errstate(all="ignore")
 
 
 _most_recent: list[ref[Node]] = []
@@ -248,14 +277,3 @@ def _whereabouts(node: Node) -> str:
         f"Raised in the backward rule of {node.describe()}, which took {shapes} to "
         f"{', '.join(map(str, outputs))}. No `.grad` has been changed."
     )
-
-
-def _check_finite(node: Node, contributions: Sequence[Array]) -> None:
-    for i, contribution in enumerate(contributions):
-        raw = innermost(contribution)
-        if raw is not None and (backend := backend_of(raw)).is_concrete(raw):
-            if not backend.xp.all(backend.xp.isfinite(raw)):
-                raise FloatingPointError(
-                    f"The backward rule of {node.describe()} gave operand {i + 1} a gradient that "
-                    "holds NaN or infinity. Check that operation's inputs at the edge of its domain."
-                )

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from clove.backends import Array, backend_of
-from clove.core.modes import thread
 from clove.core.node import Junction, Node
 from clove.core.plans import cache
 
@@ -36,7 +35,7 @@ def run_compiled(backward: Pass) -> bool:
         return False
     seed = next(iter(seeds.values()))
     backend = backend_of(seed)
-    if not backend.compiles or not backend.is_concrete(seed) or thread.mode.anomaly:
+    if not backend.compiles or not backend.is_concrete(seed):
         return False
 
     number = {node: i for i, node in enumerate(order)}

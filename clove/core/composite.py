@@ -19,7 +19,7 @@ from clove.core.backward import Pass
 from clove.core.kinds import full
 from clove.core.levels import Reverse, all_tensors
 from clove.core.node import Node, Several
-from clove.core.operation import Operation, Saved, Settings, Shape, reattach
+from clove.core.operation import Operation, Parents, Saved, Settings, Shape, reattach
 from clove.core.tensor import Tensor, as_tensor, snapshot, wrap
 
 
@@ -50,7 +50,7 @@ class Derived(Composite):
     def reaches(self, i: int) -> bool:
         return True
 
-    def save(self, needed: tuple[bool, ...], values: Sequence[Array], out: Array) -> Saved:
+    def save(self, parents: Parents, values: Sequence[Array], out: Array) -> Saved:
         return (*values, None)
 
     def rewrap(self, node: Node, saved: Saved) -> Saved:
@@ -86,7 +86,7 @@ class Derived(Composite):
 class LinearDerived(Derived):
     """A derived composite that is linear in its one operand, and so needs nothing saved."""
 
-    def save(self, needed: tuple[bool, ...], values: Sequence[Array], out: Array) -> Any:
+    def save(self, parents: Parents, values: Sequence[Array], out: Array) -> Any:
         return None
 
     def apply_rule(self, i: int, g: Array, saved: Saved, settings: Settings, shape: Shape) -> Array:

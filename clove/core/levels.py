@@ -24,11 +24,11 @@ from clove.core.modes import Mode, thread, tick
 from clove.core.node import SMALL, Junction, Node
 from clove.core.operation import Operation
 from clove.core.shaping import fit_tangent
-from clove.core.source import here, locate
+from clove.core.source import Site, here, locate
 from clove.core.tensor import Tensor, as_tensor, is_float, snapshot, wrap
 
 if TYPE_CHECKING:
-    from clove.core.operation import Settings, Shape
+    from clove.core.operation import Settings
 
 OUTPUT = Operation("output")
 """Stands for "output number `settings['index']` of my parent", and takes no step of its own."""
@@ -38,6 +38,8 @@ class Level:
     """One transform call. Use it in a `with` block, after which its tensors are out of bounds."""
 
     differentiates = True
+    hidden_axes = 0
+    """How many leading axes of a tensor's data are not part of its shape."""
 
     def __init__(self, transform: str) -> None:
         self.transform = transform
@@ -53,17 +55,24 @@ class Level:
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         raise NotImplementedError
 
-    def shape(self, tensor: Tensor) -> Shape:
-        return tensor._data.shape
-
     def owns(self, value: Any) -> bool:
         return isinstance(value, Tensor) and value._level is self
 
-    def unwrap(self, operand: Array) -> Array:
-        """`operand` as the older levels see it."""
+    def unwrap(self, op: Operation, operands: Sequence[Array]) -> tuple[list[Array], list[Any]]:
+        """The operands as the older levels see them, and the tags of those that `op` differentiates."""
         if not self.open:
             raise self.escaped()
-        return operand._data if self.owns(operand) else snapshot(operand)
+        values, tags = [], []
+        for i, operand in enumerate(operands):
+            if not isinstance(operand, Tensor):
+                value, tag = operand, None
+            elif operand._level is self:
+                value, tag = operand._data, operand._tag
+            else:
+                value, tag = snapshot(operand), None
+            values.append(value)
+            tags.append(tag if tag is not None and op.reaches(i) else None)
+        return values, tags
 
     def escaped(self) -> RuntimeError:
         return RuntimeError(
@@ -85,29 +94,40 @@ class Reverse(Level):
         return node
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
-        mode = thread.mode
-        values = [self.unwrap(operand) for operand in operands]
-        parents = tuple(
-            operand._tag if self.owns(operand) and op.reaches(i) else None
-            for i, operand in enumerate(operands)
-        )
+        values, parents = self.unwrap(op, operands)
         out = op(*values, **settings)
-        if self.rank < mode.floor or not any(parents):
+        if self.rank < thread.mode.floor or not any(parents):
             return as_tensors(out)
+        return self.record(op, tuple(parents), values, out, settings, here(3))
 
-        several = type(out) is tuple
+    def record(
+        self,
+        op: Operation,
+        parents: tuple[Node | None, ...],
+        values: Sequence[Array],
+        out: Any,
+        settings: Settings,
+        site: Site,
+    ) -> Any:
+        """Make the node of an operation that has just run, and wrap its output."""
+        mode, several = thread.mode, type(out) is tuple
         if several:
-            node: Node = Junction(op, parents, settings, (), None, here(), mode.scope)
+            node: Node = Junction(op, parents, settings, (), None, site, mode.scope)
         else:
-            node = Node(op, parents, settings, out.shape, out.dtype, here(), mode.scope)
-        node.saved = op.save(tuple(parent is not None for parent in parents), values, out)
-        node.given = {i: values[i] for i, p in enumerate(parents) if p is None or p.op is None}
-        return self._outputs(node, out, mode) if several else self._wrap(node, out, mode)
+            node = Node(op, parents, settings, out.shape, out.dtype, site, mode.scope)
+        node.saved = op.save(parents, values, out)
+        for parent in parents:
+            if parent is None or parent.op is None:
+                node.given = {i: values[i] for i, p in enumerate(parents) if not (p and p.op)}
+                break
+        return self._outputs(node, out, mode) if several else self.own(node, out, mode)
 
-    def _wrap(self, node: Node, out: Array, mode: Mode) -> Tensor:
+    def own(self, node: Node, out: Array, mode: Mode) -> Tensor:
+        """The tensor that `node` made. The node keeps its value only if that is small."""
         tensor = wrap(out, self, node)
         node.owner = ref(tensor)
-        node.hold(out, mode.keep_all)
+        node.keeps = keeps = mode.keep_all or out.size <= SMALL
+        node.preview = out if keeps else ref(out)
         return tensor
 
     def _outputs(self, junction: Any, outs: tuple[Array, ...], mode: Mode) -> tuple[Tensor, ...]:
@@ -115,7 +135,7 @@ class Reverse(Level):
         for i, out in enumerate(outs):
             node = output_node(junction, i, out)
             junction.outputs.append((ref(node), out.shape, out.dtype))
-            tensors.append(self._wrap(node, out, mode) if is_float(out) else as_tensor(out))
+            tensors.append(self.own(node, out, mode) if is_float(out) else as_tensor(out))
         return tuple(tensors)
 
 
@@ -128,11 +148,7 @@ class Forward(Level):
     """Carries a tangent beside each value. One pass, and nothing is recorded."""
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
-        values = [self.unwrap(operand) for operand in operands]
-        tangents = [
-            operand._tag if self.owns(operand) and op.reaches(i) else None
-            for i, operand in enumerate(operands)
-        ]
+        values, tangents = self.unwrap(op, operands)
         if self.rank < thread.mode.floor or all(tangent is None for tangent in tangents):
             return as_tensors(op(*values, **settings))
         if op.inline and not op.pointwise:
@@ -157,12 +173,10 @@ class Batch(Level):
     """Holds many examples on axis 0, and shows the function the shape of one."""
 
     differentiates = False
-
-    def shape(self, tensor: Tensor) -> Shape:
-        return tensor._data.shape[1:]
+    hidden_axes = 1
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
-        values = [self.unwrap(operand) for operand in operands]
+        values, _ = self.unwrap(op, operands)
         if op.inline and not op.pointwise:
             return op.inline(*all_tensors(operands), **settings)
         out = op.batch(self, values, [self.owns(operand) for operand in operands], settings)

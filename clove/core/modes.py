@@ -30,7 +30,8 @@ class Mode:
     """Levels older than this do not differentiate. So `grad` still works inside `no_grad`."""
     scope: Scope | None = None
     keep_all: bool = False
-    anomaly: bool = False
+    anomaly: Callable[[Any], None] | None = None
+    """What checks each turn of a backward pass, under `detect_anomaly`."""
     no_random: str | None = None
     """The transform that forbids random draws here, if any."""
     generator: Any = None
@@ -109,11 +110,6 @@ class set_grad_enabled(Switch):
 def is_grad_enabled() -> bool:
     """Whether operations on tensors that require gradients are being recorded."""
     return thread.mode.floor == 0
-
-
-def detect_anomaly() -> Switch:
-    """In this block, make backward raise at the first rule that produces a NaN or an infinity."""
-    return switch("anomaly", True)
 
 
 def scope(name: str) -> Switch:

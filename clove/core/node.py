@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from math import prod
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -77,10 +78,6 @@ class Node:
         """This node, for an error message."""
         return f"`{self.op.name if self.op else 'leaf'}` in {self.source}"
 
-    def hold(self, value: Array, keep_all: bool) -> None:
-        self.keeps = keep_all or prod(self.shape) <= SMALL
-        self.preview = value if self.keeps else ref(value)
-
     def release_given(self) -> None:
         """Hold large constants and leaves only for as long as something else does."""
         for i, value in (self.given or {}).items():
@@ -148,6 +145,9 @@ class Several(dict[int, Array]):
         return self
 
 
+_age = attrgetter("serial")
+
+
 def _strong(held: Array) -> Array:
     return held() if type(held) is ref else held
 
@@ -155,10 +155,10 @@ def _strong(held: Array) -> Array:
 def ancestors(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
     """The roots and all that they were made from, oldest first, short of where `stop` is true."""
     seen = {root for root in roots if not (stop and stop(root))}
-    stack = list(seen)
-    while stack:
-        for parent in stack.pop().parents:
+    found = list(seen)
+    for node in found:  # which grows as we go
+        for parent in node.parents:
             if parent is not None and parent not in seen and not (stop and stop(parent)):
                 seen.add(parent)
-                stack.append(parent)
-    return sorted(seen, key=lambda node: node.serial)
+                found.append(parent)
+    return sorted(found, key=_age)

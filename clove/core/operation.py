@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Shape: TypeAlias = tuple[int, ...]
 Settings: TypeAlias = dict[str, Any]
+Parents: TypeAlias = "Sequence[Node | None]"
 Saved: TypeAlias = tuple[Any, ...]
 """A slot for each operand, then one for the output. Slots that no rule will read hold None."""
 
@@ -46,6 +47,7 @@ class Rule:
         self.function = function
         self.slots = [-1 if n == "out" else operands.index(n) for n in names[1 : code.co_argcount]]
         self.keywords = names[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        self.pick = _picker(self.slots)
         variadic = code.co_flags & 0x04
         self.rest = operands.index(names[code.co_argcount + len(self.keywords)]) if variadic else -1
 
@@ -54,11 +56,18 @@ class Rule:
         return self.slots if self.rest < 0 else [*self.slots, *range(self.rest, count)]
 
     def __call__(self, g: Array, saved: Saved, settings: Settings, i: int, shape: Shape) -> Array:
-        arrays = [saved[slot] for slot in self.reads(len(saved) - 1)]
+        arrays = self.pick(saved) if self.rest < 0 else (*self.pick(saved), *saved[self.rest : -1])
         if not self.keywords:
             return self.function(g, *arrays)
         known = {**settings, "x_shape": shape, "position": i}
         return self.function(g, *arrays, **{name: known[name] for name in self.keywords})
+
+
+def _picker(slots: list[int]) -> Callable[[Saved], Saved]:
+    """`lambda saved: tuple(saved[slot] for slot in slots)`, at the speed of C."""
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1 or None) if slots else slice(0))
 
 
 class Operation:
@@ -70,6 +79,8 @@ class Operation:
     """For an operation that is made of others, the function that makes it."""
     traceable = True
     """Whether `apply_rule` gives the gradient by operations alone, with no side effect."""
+    add_into: Callable[..., None] | None = None
+    """For reads of a part: a shortcut that adds the gradient to a NumPy buffer, in place."""
     compilable = True
     """Whether a compiled plan may stand in for a traceable rule."""
 
@@ -96,6 +107,9 @@ class Operation:
         self.operands = operands.split()
         self.rules = [rule and Rule(rule, self.operands) for rule in rules]
         self.differentiable = any(rules)
+        simple = [(r.function, r.pick) for r in self.rules if r and not r.keywords and r.rest < 0]
+        self._simple_rules = simple if len(simple) == len(rules) else []
+        """The rules, if all of them read nothing but saved values; `pull` calls those directly."""
         self._batch, self._misfit = batch, misfit
         self._kernels: dict[Backend, Callable[..., Array]] = {}
         self._savers: dict[tuple[bool, ...], Callable[[Saved], Saved] | None] = {}
@@ -131,10 +145,10 @@ class Operation:
                 )
         if backend is None:  # Python numbers in, a Python number out: it fixes no dtype
             return self.compute([np.asarray(value) for value in values], settings).item()
-        kernel = self._kernels.get(backend) or self._find_kernel(backend)
+        kernel = self._kernels.get(backend) or self.kernel_on(backend)
         return kernel(*values, **settings)
 
-    def _find_kernel(self, backend: Backend) -> Callable[..., Array]:
+    def kernel_on(self, backend: Backend) -> Callable[..., Array]:
         kernel = self.kernel
         if isinstance(kernel, str):
             self._kernels[backend] = backend.kernel(kernel)
@@ -147,24 +161,29 @@ class Operation:
     # Reverse mode
 
     def rule(self, i: int) -> Rule | None:
-        return self.rules[min(i, len(self.rules) - 1)]
+        return self.rules[i if i < len(self.rules) else -1]
 
     def reaches(self, i: int) -> bool:
         """Whether a gradient flows back to operand `i`."""
         return self.differentiable and self.rule(i) is not None
 
-    def save(self, needed: tuple[bool, ...], values: Sequence[Array], out: Array) -> Saved | None:
-        """What the rules of the `needed` operands will read; None if they read nothing."""
+    def save(self, parents: Parents, values: Sequence[Array], out: Array) -> Saved | None:
+        """What the rules of the operands with `parents` will read; None if they read nothing."""
+        saver = self.saver(tuple(map(bool, parents)))
+        return saver and saver((*values, out, None))
+
+    def saver(self, needed: tuple[bool, ...]) -> Callable[[Saved], Saved] | None:
+        """A function from `(*operands, out, None)` to the saved values."""
         if needed not in self._savers:
             count = len(needed)
             rules = {self.rule(i) for i in range(count) if needed[i]}
             slots = {slot % (count + 1) for rule in rules if rule for slot in rule.reads(count)}
             picks = [slot if slot in slots else -1 for slot in range(count + 1)]
-            if len(self._savers) > 64:
-                self._savers.clear()
-            self._savers[needed] = operator.itemgetter(*picks) if slots else None
-        saver = self._savers[needed]
-        return saver and saver((*values, out, None))
+            saver = operator.itemgetter(*picks) if slots else None
+            if count > 4:  # there are too many patterns to remember them all
+                return saver
+            self._savers[needed] = saver
+        return self._savers[needed]
 
     def apply_rule(self, i: int, g: Array, saved: Saved, settings: Settings, shape: Shape) -> Array:
         """The gradient for operand `i`, whose shape is `shape`, before broadcasting is undone."""
@@ -176,10 +195,16 @@ class Operation:
         self, node: Node, g: Array, saved: Saved, wanted: Sequence[Node | None]
     ) -> list[Array]:
         """The vector-Jacobian product: a gradient for each operand in `wanted`, else None."""
-        return [
-            parent and self.apply_rule(i, g, saved, node.settings, parent.shape)
-            for i, parent in enumerate(wanted)
-        ]
+        gradients = []
+        if len(wanted) == len(self._simple_rules):
+            for parent, (function, pick) in zip(wanted, self._simple_rules):  # noqa: B905
+                gradients.append(parent and function(g, *pick(saved)))
+        else:
+            for i, parent in enumerate(wanted):
+                gradients.append(
+                    parent and self.apply_rule(i, g, saved, node.settings, parent.shape)
+                )
+        return gradients
 
     def rewrap(self, node: Node, saved: Saved) -> Saved:
         """Saved values as tensors on the tape, so that the gradient gets a graph of its own."""
@@ -199,7 +224,7 @@ class Operation:
     def redo(self, node: Node, values: Sequence[Array]) -> tuple[Array, Saved | None]:
         """Run a recorded node again, for its output and its saved values."""
         out = self(*values, **node.settings)
-        return out, self.save(tuple(parent is not None for parent in node.parents), values, out)
+        return out, self.save(node.parents, values, out)
 
     # Forward mode and batching
 

@@ -6,6 +6,7 @@ Broadcasting copies a value, so its transpose adds the copies' gradients up: `su
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from clove.backends import Array
@@ -15,6 +16,7 @@ from clove.core.operation import Operation, Shape
 from clove.core.tensor import is_differentiated, shape_of
 
 
+@functools.lru_cache(maxsize=1024)
 def kept_shape(shape: Shape, axis: tuple[int, ...]) -> Shape:
     """The shape of a reduction over `axis`, with `keepdims`."""
     return tuple(1 if i in axis else size for i, size in enumerate(shape))
@@ -23,7 +25,7 @@ def kept_shape(shape: Shape, axis: tuple[int, ...]) -> Shape:
 def spread(g: Array, axis: tuple[int, ...], shape: Shape) -> Array:
     """Copy the result of a reduction over `axis` back to each place that it came from."""
     kept = kept_shape(shape, axis)
-    if g.shape != kept[len(kept) - g.ndim :] or any(n != 1 for n in kept[: len(kept) - g.ndim]):
+    if (1,) * (len(kept) - g.ndim) + g.shape != kept:  # broadcasting adds leading axes by itself
         g = reshape(g, shape=kept)
     return broadcast_to(g, shape=shape)
 
@@ -48,6 +50,7 @@ def detached(x: Array) -> Array:
     return stop_gradient(x)
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcast_axes(shape: Shape, wide: Shape) -> tuple[int, ...]:
     """The axes of `wide` along which an array of `shape` was copied."""
     added = len(wide) - len(shape)

@@ -41,7 +41,7 @@ class Tensor(Methods):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._level.shape(self)
+        return self._data.shape[self._level.hidden_axes :]
 
     @property
     def dtype(self) -> Any:
@@ -208,7 +208,11 @@ def is_float(value: Array) -> bool:
 
 def is_differentiated(value: Array) -> bool:
     """Whether any level is following `value`'s derivative."""
-    return any(t._tag is not None and t._level.differentiates for t in layers(value))
+    while isinstance(value, Tensor):
+        if value._tag is not None and value._level.differentiates:
+            return True
+        value = value._data
+    return False
 
 
 def node_of(tensor: Tensor) -> Node | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from clove.core import fast
 from clove.ops import (
     activations,
     choosing,
@@ -165,7 +166,7 @@ take = public(indexing.take)
 take_along_axis = take_along_dim = public(indexing.take_along_axis)
 gather = public(indexing.gather_along)
 
-matmul = mm = bmm = public(products.matmul)
+matmul = mm = bmm = fast.matrices(products.matrix_product, public(products.matmul))
 dot = public(products.dot)
 inner = public(products.inner)
 outer = public(products.outer)

@@ -99,6 +99,15 @@ def _lookup(x: Array, *indices: Array, key: Key) -> Array:
     return _Table(key, indices).read(x) if indices else index(x, key=key.basic)
 
 
+def _add_picked(buffer: np.ndarray, g: Array, *indices: Array, key: Key) -> None:
+    picked = np.ndim(g) - len(key.shape) + len(key.axes)
+    part = np.moveaxis(buffer[(*key.basic, ...)], key.axes, range(len(key.axes)))
+    np.add.at(part, indices, np.moveaxis(g, range(key.place, key.place + picked), range(picked)))
+
+
+_lookup.add_into = _add_picked
+
+
 @composite(lambda g, *indices, key: _lookup(g, *indices, key=key), None, name="index_add")
 def _deposit(x: Array, *indices: Array, key: Key, shape: Shape) -> Array:
     if not indices:

@@ -30,7 +30,7 @@ def _matmul_misfit(left: Shape, right: Shape) -> str | None:
 
 _AS_MATMUL: dict[str, Any] = {"symbol": "@", "misfit": _matmul_misfit}
 
-_matmul = bilinear(
+matrix_product = bilinear(
     "matmul", lambda g, y: g @ y.mT, lambda g, x: x.mT @ g, batch=aligned, **_AS_MATMUL
 )
 
@@ -42,7 +42,7 @@ _matmul = bilinear(
     **_AS_MATMUL,
 )
 def _matrix_vector(x: Array, y: Array) -> Array:
-    return squeeze(_matmul(x, expand_dims(y, -1)), -1)
+    return squeeze(matrix_product(x, expand_dims(y, -1)), -1)
 
 
 @composite(
@@ -52,19 +52,19 @@ def _matrix_vector(x: Array, y: Array) -> Array:
     **_AS_MATMUL,
 )
 def _vector_matrix(x: Array, y: Array) -> Array:
-    return squeeze(_matmul(expand_dims(x, 0), y), -2)
+    return squeeze(matrix_product(expand_dims(x, 0), y), -2)
 
 
 @composite(lambda g, y: g * y, lambda g, x: g * x, name="matmul", **_AS_MATMUL)
 def _vector_vector(x: Array, y: Array) -> Array:
-    return reshape(_matmul(expand_dims(x, 0), expand_dims(y, -1)), ())
+    return reshape(matrix_product(expand_dims(x, 0), expand_dims(y, -1)), ())
 
 
 def matmul(x: Array, y: Array) -> Array:
     """The matrix product `x @ y`. Leading axes broadcast, and either side may be a vector."""
     if y.ndim == 1:
         return _vector_vector(x, y) if x.ndim == 1 else _matrix_vector(x, y)
-    return _vector_matrix(x, y) if x.ndim == 1 else _matmul(x, y)
+    return _vector_matrix(x, y) if x.ndim == 1 else matrix_product(x, y)
 
 
 def _tensordot_misfit(left: Shape, right: Shape, *, axes: Any) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from clove.backends import SCALARS, Backend, backend_of_type, get_backend
+from clove.core import fast
 from clove.core.convert import to_array
 from clove.core.operation import Operation
 from clove.core.source import here, locate
@@ -31,10 +32,12 @@ _SPELLINGS = {
 
 def first_tensor(data: Any) -> Tensor | None:
     """The first tensor in `data`, looking inside lists and tuples."""
-    if isinstance(data, list | tuple):
-        found = (first_tensor(item) for item in data if type(item) not in SCALARS)
-        return next((tensor for tensor in found if tensor is not None), None)
-    return data if isinstance(data, Tensor) else None
+    if isinstance(data, Tensor):
+        return data
+    for item in data if isinstance(data, (list, tuple)) else ():
+        if type(item) not in SCALARS and (found := first_tensor(item)) is not None:
+            return found
+    return None
 
 
 def to_tensor(data: Any, backend: Backend) -> Tensor:
@@ -67,8 +70,11 @@ def as_operands(*data: Any) -> list[Tensor]:
 
 def as_pointwise_operands(*data: Any) -> list[Any]:
     """`as_operands`, but Python's numbers stay as they are, and so leave the dtype to the arrays."""
-    if all(type(each) in SCALARS for each in data):
-        return [*as_operands(data[0]), *data[1:]]
+    for each in data:
+        if not (isinstance(each, Tensor) or type(each) in SCALARS):
+            break
+    else:
+        return [*data] if first_tensor(data) is not None else [*as_operands(data[0]), *data[1:]]
     backend = _backend_for(data)
     return [each if type(each) in SCALARS else to_tensor(each, backend) for each in data]
 
@@ -82,21 +88,11 @@ def _named(function: Any, op: Operation, summary: str) -> Public:
 
 
 def unary(op: Operation, summary: str) -> Public:
-    def function(x: Any, /) -> Tensor:
-        return op(x if isinstance(x, Tensor) else as_operands(x)[0])
-
-    return _named(function, op, summary)
+    return _named(fast.unary(op, lambda x: op(*as_operands(x))), op, summary)
 
 
 def binary(op: Operation, summary: str) -> Public:
-    def function(x: Any, y: Any, /) -> Tensor:
-        if isinstance(x, Tensor) and (isinstance(y, Tensor) or type(y) in SCALARS):
-            return op(x, y)
-        if type(x) in SCALARS and isinstance(y, Tensor):
-            return op(x, y)
-        return op(*as_pointwise_operands(x, y))
-
-    return _named(function, op, summary)
+    return _named(fast.binary(op, lambda x, y: op(*as_pointwise_operands(x, y))), op, summary)
 
 
 def public(function: Callable[..., Any], view: Kind | None = None) -> Callable[..., Any]:
@@ -110,27 +106,27 @@ def public(function: Callable[..., Any], view: Kind | None = None) -> Callable[.
     }
     positional = [name for name, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
     rest = next((name for name, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
+    synonyms = {theirs: n for theirs, ours in _SPELLINGS.items() for n in ours if n in parameters}
 
-    def convert(name: str | None, value: Any, backend: Backend) -> Any:
+    def convert(name: str | None, value: Any, given: Sequence[Any]) -> Any:
         kind = kinds.get(name or "")
         if kind is None or (value is None and "None" in kind):
             return value
         if kind.startswith("Sequence"):
-            return [to_tensor(each, backend) for each in value]
-        return to_tensor(value, backend)
+            return as_operands(*value)
+        return value if isinstance(value, Tensor) else to_tensor(value, _backend_for(given))
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        backend = _backend_for((*args, *kwargs.values()))
+        given = (*args, *kwargs.values())
         names = positional + [rest] * (len(args) - len(positional))
-        arrays = [convert(name, arg, backend) for name, arg in zip(names, args, strict=False)]
+        arrays = [*map(convert, names, args, [given] * len(args))]
         options = {}
         for spelling, value in kwargs.items():
-            others = () if spelling in parameters else _SPELLINGS.get(spelling, ())
-            name = next((other for other in others if other in parameters), spelling)
+            name = spelling if spelling in parameters else synonyms.get(spelling, spelling)
             if name in options:
                 raise TypeError(f"`{name}` is given in two spellings, in {locate(here())}.")
-            options[name] = convert(name, value, backend)
+            options[name] = convert(name, value, given)
         result = _tensors(function(*arrays, **options))
         if view and args and arrays[0] is args[0]:
             _mark_views(result, view, function, arrays, options)
@@ -141,6 +137,8 @@ def public(function: Callable[..., Any], view: Kind | None = None) -> Callable[.
 
 
 def _tensors(result: Any) -> Any:
+    if isinstance(result, Tensor):
+        return result
     if isinstance(result, tuple | list):
         make = getattr(result, "_make", type(result))
         return make(map(_tensors, result))

@@ -29,6 +29,13 @@ index: Operation = linear(
     lambda g, *, key, x_shape: unindex(g, key=key, shape=x_shape),
     batch=lambda op, xs, _, key: op(xs[0], key=(_ALL, *key)),
 )
+
+
+def _add_slice(buffer: np.ndarray, g: Array, *, key: tuple[Any, ...]) -> None:
+    buffer[key] += g
+
+
+index.add_into = _add_slice
 unindex: Operation = linear(
     "unindex",
     lambda g, *, key: index(g, key=key),

@@ -130,14 +130,16 @@ def test_every_public_function_has_samples():
 
 
 def test_every_rule_is_run_by_some_sample(monkeypatch):
+    operations = [op for op in gc.get_objects() if issubclass(type(op), Operation) and op.traceable]
     rules = {
         rule: op.name
-        for op in gc.get_objects()
-        if issubclass(type(op), Operation) and op.traceable
+        for op in operations
         for rule in op.rules
         if rule and rule.function.__module__.startswith("clove.")
     }
     unused = dict(rules)
+    for op in operations:
+        monkeypatch.setattr(op, "_simple_rules", [])  # or `pull` would go round the spies
     for rule in rules:
 
         def spy(*args, rule=rule, function=rule.function, **kwargs):

@@ -42,7 +42,7 @@ def forward(f):
 
 
 @pytest.mark.parametrize(
-    "modes", itertools.product([clove.grad, forward, clove.jacfwd, clove.jacrev], repeat=3)
+    "modes", list(itertools.product([clove.grad, forward, clove.jacfwd, clove.jacrev], repeat=3))
 )
 def test_any_three_modes_give_the_third_derivative(modes):
     def f(x):

@@ -17,7 +17,7 @@ from clove.core.kinds import full, zeros_like
 from clove.core.levels import Level, as_tensors, output_node
 from clove.core.modes import no_grad
 from clove.core.node import Junction, Node, Several
-from clove.core.operation import Operation, Saved, Settings, reattach
+from clove.core.operation import Operation, Parents, Saved, Settings, reattach
 from clove.core.source import here, locate
 from clove.core.tensor import (
     Tensor,
@@ -121,7 +121,7 @@ class Call(Operation):
 
     # Reverse mode
 
-    def save(self, needed: tuple[bool, ...], values: Sequence[Array], out: Array) -> Saved:
+    def save(self, parents: Parents, values: Sequence[Array], out: Array) -> Saved:
         used = {slot for memo in every_memo(self.memo) for slot in memo.layout}
         slots = enumerate([*values, *_listed(out)])
         # Outputs with a history of their own tell a rule that it is being differentiated.

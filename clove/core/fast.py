@@ -1,0 +1,116 @@
+"""The fast path for recording: one or two operands, one reverse level, raw arrays inside.
+
+Nothing new happens here. It is `Operation.__call__` and `Reverse.apply` with their loops written
+out, which halves the time that a scalar operation takes. In any other case it calls `plain`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from clove.backends import SCALARS, backend_of_type
+from clove.core.levels import TAPE, Reverse
+from clove.core.modes import thread
+from clove.core.node import Node
+from clove.core.operation import Operation, Settings
+from clove.core.source import here
+from clove.core.tensor import Tensor, wrap
+
+_NO_SETTINGS: Settings = {}
+
+
+class _Kernels(dict[Any, Any]):
+    """`op`'s kernel for each pair of operand types; None unless they are raw and of one backend."""
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
+
+    def __missing__(self, kinds: tuple[type, type]) -> Callable[..., Any] | None:
+        backend, *others = {backend_of_type[kind] for kind in kinds if kind not in SCALARS}
+        self[kinds] = None if backend is None or others else self.op.kernel_on(backend)
+        return self[kinds]
+
+
+def unary(op: Operation, plain: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
+    kernels, saver = _Kernels(op), op.differentiable and op.saver((True,))
+
+    def function(x: Any, /) -> Tensor:
+        if not isinstance(x, Tensor):
+            return plain(x)
+        mode, level, a, parent = thread.mode, x._level, x._data, x._tag
+        kernel = kernels[type(a), float]
+        if kernel is None or type(level) is not Reverse or not level.open or mode.trace:
+            return op(x)
+        out = kernel(a)
+        if parent is None or saver is False or level.rank < mode.floor:
+            return wrap(out)
+        node = Node(op, (parent,), _NO_SETTINGS, out.shape, out.dtype, here(2), mode.scope)
+        node.saved = saver and saver((a, out, None))  # type: ignore[operator, assignment]
+        if parent.op is None:
+            node.given = {0: a}
+        return level.own(node, out, mode)
+
+    return function
+
+
+def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., Tensor]:
+    """For an operation that has a rule for both of its operands, or for neither."""
+    kernels, differentiable = _Kernels(op), op.differentiable
+    if differentiable:
+        savers = [[op.saver((left, right)) for right in (False, True)] for left in (False, True)]
+
+    def function(x: Any, y: Any, /) -> Tensor:
+        level: Any = None
+        if isinstance(x, Tensor):
+            a, left, level = x._data, x._tag, x._level
+        elif type(x) in SCALARS:
+            a, left = x, None
+        else:
+            return plain(x, y)
+        if isinstance(y, Tensor):
+            b, right = y._data, y._tag
+            if level is None or (left is None and level is TAPE):
+                level = y._level
+            elif y._level is not level and not (right is None and y._level is TAPE):
+                return op(x, y)
+        elif type(y) in SCALARS and level is not None:
+            b, right = y, None
+        else:
+            return plain(x, y)
+
+        mode, kernel = thread.mode, kernels[type(a), type(b)]
+        if kernel is None or type(level) is not Reverse or not level.open or mode.trace:
+            return op(x, y)
+        try:
+            out = kernel(a, b)
+        except (ValueError, TypeError):
+            out = None
+        if out is None:
+            return op(x, y)  # which fails in the same way, and says why
+        if not (differentiable and (left or right)) or level.rank < mode.floor:
+            return wrap(out)
+        node = Node(op, (left, right), _NO_SETTINGS, out.shape, out.dtype, here(2), mode.scope)
+        saver = savers[left is not None][right is not None]
+        node.saved = saver and saver((a, b, out, None))
+        if left is None or left.op is None:
+            node.given = {0: a, 1: b} if right is None or right.op is None else {0: a}
+        elif right is None or right.op is None:
+            node.given = {1: b}
+        return level.own(node, out, mode)
+
+    return function
+
+
+def matrices(op: Operation, plain: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`binary`, for an operation that suits only operands with at least two axes."""
+    direct = binary(op, plain)
+
+    @functools.wraps(plain)
+    def function(x: Any, y: Any) -> Tensor:
+        if isinstance(x, Tensor) and isinstance(y, Tensor) and min(len(x.shape), len(y.shape)) > 1:
+            return direct(x, y)
+        return plain(x, y)
+
+    return function
