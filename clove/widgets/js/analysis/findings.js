@@ -1,0 +1,51 @@
+// The Findings panel: what `diagnose` says, each finding linked to its card and its line.
+
+/** @import { Panel, View } from "../types.js" */
+/** @import { Finding } from "./types.js" */
+
+import { button, div, html, span } from "../dom.js";
+import { analysisPanel, remark } from "./frame.js";
+
+const CHECKED =
+  "Checked for NaN and infinity, vanishing and exploding gradients, dead and saturated units, " +
+  "parameters that are cut off, and wrong custom rules.";
+
+/** @param {string} text With code between backticks. */
+function prose(text) {
+  return text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
+}
+
+/**
+ * @param {View} view
+ * @param {Finding} finding
+ */
+function entry(view, finding) {
+  const show = () => {
+    view.host.set("position", finding.position);
+    view.reveal(finding.node);
+  };
+  const link = button(
+    { class: "clove-link", "aria-label": `Show ${finding.card}, ${finding.place}` },
+    show,
+    html("code", {}, finding.line || finding.card),
+    span("clove-place", `${finding.place} →`),
+  );
+  return html(
+    "li",
+    { class: "clove-finding", "data-kind": finding.kind },
+    div("clove-verdict", ...prose(finding.title)),
+    link,
+    html("p", {}, ...prose(finding.message)),
+    html("p", {}, span("clove-fix", "Fix"), " ", ...prose(finding.fix)),
+  );
+}
+
+/** @type {Panel} */
+export const findingsPanel = {
+  ...analysisPanel("Findings", (view, { findings }) =>
+    findings.length
+      ? [html("ol", { class: "clove-findings" }, ...findings.map((each) => entry(view, each)))]
+      : [div("clove-verdict clove-healthy", "✓ No findings"), remark(CHECKED)],
+  ),
+  badge: async (view) => String((await view.analysis()).findings.length || ""),
+};
