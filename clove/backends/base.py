@@ -93,6 +93,9 @@ class Backend(ABC):
         """A block in which float64 is available."""
         return nullcontext()
 
+    def filled(self, shape: tuple[int, ...], value: float, dtype: Any) -> Array:
+        return self.xp.full(shape, value, dtype=dtype)
+
     def place(self, array: Array) -> Array:
         """Put a new array on this backend's device."""
         return array
@@ -134,7 +137,7 @@ class Backend(ABC):
         """A faster equivalent of a pure function of arrays."""
         return function
 
-    # Primitives that the array API standard lacks. The defaults are right but go through NumPy.
+    # Primitives that go beyond the array API standard. Some of the defaults go through NumPy.
 
     def index(self, x: Array, *, key: tuple[Any, ...]) -> Array:
         """`x[key]`, where the key holds integers, slices and None."""
@@ -157,6 +160,14 @@ class Backend(ABC):
         out = np.zeros((size, *host.shape[1:]), host.dtype)
         np.add.at(out, self.to_numpy(rows), host)
         return self.asarray(out)
+
+    def sum_gradient(self, g: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
+        """`sum`, over the axes along which an operand was broadcast."""
+        return self.kernel("sum")(g, axis=axis, keepdims=keepdims)
+
+    def mean(self, x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
+        floats = x if self.is_float(x.dtype) else self.xp.astype(x, self.default_float())
+        return self.xp.mean(floats, axis=axis, keepdims=keepdims)
 
     def erf(self, x: Array) -> Array:
         host = self.to_numpy(x)

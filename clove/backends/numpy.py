@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Hashable
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from clove.backends.base import Array, Backend
+
+_ones = functools.lru_cache(maxsize=8)(np.ones)
 
 
 def _broadcast_to(x: Array, shape: tuple[int, ...]) -> Array:
@@ -66,6 +69,9 @@ class NumPyBackend(Backend):
     def asarray(self, data: Any, dtype: Any = None) -> Array:
         return np.array(data, dtype=dtype)
 
+    def filled(self, shape: tuple[int, ...], value: float, dtype: Any) -> Array:
+        return np.full(shape, value, dtype) if shape else np.dtype(dtype).type(value)
+
     def read_only(self, array: Array) -> Array:
         view = np.asarray(array).view()
         view.flags.writeable = False
@@ -81,6 +87,19 @@ class NumPyBackend(Backend):
         while isinstance(getattr(array, "base", None), np.ndarray):
             array = array.base
         return id(array), array.nbytes
+
+    def sum_gradient(self, g: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
+        if axis == (0,) and g.ndim == 2 and not keepdims and len(g) <= 4096:
+            return _ones(len(g), g.dtype).dot(g)  # a bias; BLAS takes a third of the time
+        return np.add.reduce(g, axis, keepdims=keepdims)
+
+    def mean(self, x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
+        if x.dtype.char not in "fd" or not x.size:
+            return np.mean(x, axis, keepdims=keepdims)
+        total = np.add.reduce(
+            x, axis, keepdims=keepdims
+        )  # a third of the time that `np.mean` takes
+        return total / (x.size // total.size)
 
     def index(self, x: Array, *, key: tuple[Any, ...]) -> Array:
         part = x[key]

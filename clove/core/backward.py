@@ -12,8 +12,9 @@ That is all of it; the rest of this file handles hooks, checkpoints, freeing and
 
 from __future__ import annotations
 
+import operator
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import ref
 
@@ -22,7 +23,7 @@ import numpy as np
 from clove.backends import Array
 from clove.core.compiled import run_compiled
 from clove.core.levels import OUTPUT, all_tensors
-from clove.core.modes import Switch, switch, thread, tick
+from clove.core.modes import thread, tick
 from clove.core.node import Junction, Node, Several
 from clove.core.operation import Saved
 from clove.core.plans import make_plan
@@ -31,7 +32,6 @@ from clove.core.shaping import fit_gradient
 from clove.core.tensor import Tensor, as_tensor, innermost, snapshot, wrap
 
 NUMPY = (np.ndarray, np.generic)
-_new = tuple.__new__  # makes a named tuple in half the time
 
 
 class Turn(NamedTuple):
@@ -87,8 +87,10 @@ class Pass:
         """The node whose turn it is; after an exception, the one that raised."""
 
     def turns(self) -> Iterator[Turn]:
+        """The pass itself. It reports each turn, unless `run` has said that nobody is watching."""
         for node in self.order:
-            if node.op is None or node.op is OUTPUT or not self.leads_on(node):
+            op = node.op
+            if op is None or op is OUTPUT or (self.useful and not self.leads_on(node)):
                 self._collect(node)
             elif node in self.arrived or node in self.buffers:
                 yield self._visit(node)
@@ -96,23 +98,25 @@ class Pass:
     def run(self) -> None:
         """Take every turn, with nobody watching."""
         self.watched = thread.mode.anomaly is not None
-        with self._modes(), _quietly():
-            if self.retain or self.traced or self.watched or not run_compiled(self):
-                deque(self.turns(), maxlen=0)
+        if self.retain or self.traced or self.watched or not run_compiled(self):
+            self._in_own_modes(deque, self.turns(), 0)
 
     def steps(self) -> Iterator[Turn]:
         """Take turns one at a time, with the caller's modes back in force between them."""
         turns = self.turns()
+        return iter(lambda: self._in_own_modes(next, turns, None), None)
 
-        def next_turn() -> Turn | None:
-            with self._modes(), _quietly():
-                return next(turns, None)
-
-        return iter(next_turn, None)
-
-    def _modes(self) -> Switch:
-        floor = 0 if self.create_graph else thread.mode.floor if self.traced else tick()
-        return switch("floor", floor)
+    # An infinity in a gradient is a result, and NumPy's warning would point at Clove's own line.
+    @np.errstate(all="ignore")
+    def _in_own_modes(self, work: Callable[..., Any], *args: Any) -> Any:
+        """Call `work`, recording it only if the pass is to be differentiated in its turn."""
+        mode = thread.mode
+        before = mode.floor
+        try:
+            mode.floor = 0 if self.create_graph else before if self.traced else tick()
+            return work(*args)
+        finally:
+            mode.floor = before
 
     def leads_on(self, node: Node) -> bool:
         """Whether any of `node`'s parents is on the way to a gradient that is wanted."""
@@ -133,7 +137,7 @@ class Pass:
             return None
         if node.hooks:
             g = _run_hooks(node, g)
-        if self.shows(node):
+        if (node.keeps and self.inputs is None) or self.shows(node):
             self.gradients[node] = g
         if node.op is OUTPUT:
             self._send(node.parents[0], Several({node.settings["index"]: g}))
@@ -141,10 +145,10 @@ class Pass:
         return g
 
     def _send(self, parent: Any, contribution: Array) -> None:
-        earlier = self.arrived.get(parent)
-        self.arrived[parent] = contribution if earlier is None else earlier + contribution
+        arrived = self.arrived
+        arrived[parent] = arrived[parent] + contribution if parent in arrived else contribution
 
-    def _visit(self, node: Node) -> Turn:
+    def _visit(self, node: Node) -> Any:
         op: Any = node.op
         g = self._collect(node)
         saved, recomputed = node.saved or (), ()
@@ -162,17 +166,21 @@ class Pass:
         except Exception as error:
             error.add_note(_whereabouts(node))
             raise
-        contributions = []
-        for parent, share in zip(wanted, unreduced):  # noqa: B905 (`strict` is slow)
-            if share is not None:
-                if share.shape != parent.shape or share.dtype != parent.dtype:
-                    share = fit_gradient(share, parent.shape, parent.dtype)
-                self._send(parent, share)
-            contributions.append(share)
+        contributions = unreduced
+        for i, share in enumerate(unreduced):
+            if share is None:
+                continue
+            parent = wanted[i]
+            if share.shape != parent.shape or share.dtype is not parent.dtype:
+                contributions = list(contributions) if contributions is unreduced else contributions
+                contributions[i] = share = fit_gradient(share, parent.shape, parent.dtype)
+            self._send(parent, share)
 
-        turn = _new(Turn, (node, g, saved, unreduced, contributions, recomputed))
-        if self.watched and thread.mode.anomaly:
-            thread.mode.anomaly(turn)
+        turn = None
+        if self.watched:
+            turn = Turn(node, g, saved, unreduced, contributions, recomputed)
+            if thread.mode.anomaly:
+                thread.mode.anomaly(turn)
         if not self.retain:
             node.freed = bool(saved)
             node.saved = node.segment = None
@@ -208,29 +216,26 @@ class Pass:
             saved = tuple(all_tensors(saved))
         return saved or (), recomputed
 
-    def commit(self) -> None:
-        """Add this pass's gradients to `.grad`: all of them or, after an exception, none."""
-        totals, previews = {}, self.gradients.copy()
-        with self._modes():
-            for node, g in self.gradients.items():
-                if node.owner() is not None and (tensor := node.tensor) is not None:
-                    g = g if tensor._grad is None else tensor._grad + as_tensor(g)
-                    totals[tensor] = as_tensor(snapshot(g))
-                    previews[node] = innermost(g)
-                elif node.grad_preview is not None:
-                    previews[node] = node.grad_preview + innermost(g)
-                elif self.traced:
-                    previews[node] = innermost(g)
-        for tensor, grad in totals.items():
-            tensor._grad = grad
-        for node, preview in previews.items():
+    def commit(self) -> list[Tensor]:
+        """Add this pass's gradients to `.grad`, all or none, and return the tensors that got one."""
+        totals, previews = {}, {}
+        for node, g in self.gradients.items():
+            tensor = node.owner()
+            if tensor is not None and tensor._tag is node:
+                total = as_tensor(snapshot(g)) if self.traced else wrap(g)
+                if tensor._grad is not None:
+                    total = self._in_own_modes(operator.add, tensor._grad, total)
+                totals[tensor] = total
+                g = total._data
+            elif node.grad_preview is not None:
+                g = node.grad_preview + innermost(g)
             if node.keeps:
-                node.grad_preview = preview
-
-
-def _quietly() -> np.errstate:
-    """An infinity in a gradient is a result, and NumPy's warning would point at Clove's own line."""
-    return np.errstate(all="ignore")
+                previews[node] = innermost(g) if self.traced else g
+        for tensor, total in totals.items():
+            tensor._grad = total
+        for node, preview in previews.items():
+            node.grad_preview = preview
+        return [*totals]
 
 
 _most_recent: list[ref[Node]] = []
@@ -239,10 +244,12 @@ _most_recent: list[ref[Node]] = []
 def make_most_recent(order: list[Node]) -> None:
     """Keep this graph replayable, and let the previous one's large inputs go."""
     global _most_recent
-    previous, _most_recent = _most_recent, [ref(node) for node in order if node.given]
-    if survivors := {node for weak in previous if (node := weak()) is not None}:
+    # An elementwise operation with a small output has no large input to let go of.
+    holders = [ref(n) for n in order if n.given and not (n.keeps and n.op and n.op.pointwise)]
+    previous, _most_recent = _most_recent, holders
+    if survivors := set(map(operator.call, previous)) - {None}:
         for node in survivors.difference(order):
-            if node.saved is None and node.segment is None:
+            if node is not None and node.saved is None and node.segment is None:
                 node.release_given()
 
 

@@ -31,11 +31,14 @@ class _Plan:
 def run_compiled(backward: Pass) -> bool:
     """Do the whole of a pass that has not begun, and return True; or do nothing, and return False."""
     order, seeds = backward.order, backward.arrived
-    if not seeds or len(order) > MOST_NODES:
-        return False
-    seed = next(iter(seeds.values()))
+    seed = next(iter(seeds.values()), None)
     backend = backend_of(seed)
-    if not backend.compiles or not backend.is_concrete(seed):
+    if (
+        not backend.compiles
+        or not seeds
+        or len(order) > MOST_NODES
+        or not backend.is_concrete(seed)
+    ):
         return False
 
     number = {node: i for i, node in enumerate(order)}

@@ -6,7 +6,6 @@ out, which halves the time that a scalar operation takes. In any other case it c
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -56,8 +55,12 @@ def unary(op: Operation, plain: Callable[[Any], Tensor]) -> Callable[..., Tensor
 
 
 def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., Tensor]:
-    """For an operation that has a rule for both of its operands, or for neither."""
-    kernels, differentiable = _Kernels(op), op.differentiable
+    """For an operation that has a rule for both of its operands, or for neither.
+
+    It is either elementwise, or it takes matrices and leaves other shapes to `plain`.
+    """
+    kernels, differentiable, pointwise = _Kernels(op), op.differentiable, op.pointwise
+    general = op if pointwise else plain
     if differentiable:
         savers = [[op.saver((left, right)) for right in (False, True)] for left in (False, True)]
 
@@ -74,7 +77,7 @@ def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., 
             if level is None or (left is None and level is TAPE):
                 level = y._level
             elif y._level is not level and not (right is None and y._level is TAPE):
-                return op(x, y)
+                return general(x, y)
         elif type(y) in SCALARS and level is not None:
             b, right = y, None
         else:
@@ -82,13 +85,15 @@ def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., 
 
         mode, kernel = thread.mode, kernels[type(a), type(b)]
         if kernel is None or type(level) is not Reverse or not level.open or mode.trace:
-            return op(x, y)
+            return general(x, y)
+        if not (pointwise or getattr(a, "ndim", 0) > 1 < getattr(b, "ndim", 0)):
+            return plain(x, y)
         try:
             out = kernel(a, b)
         except (ValueError, TypeError):
             out = None
         if out is None:
-            return op(x, y)  # which fails in the same way, and says why
+            return general(x, y)  # which fails in the same way, and says why
         if not (differentiable and (left or right)) or level.rank < mode.floor:
             return wrap(out)
         node = Node(op, (left, right), _NO_SETTINGS, out.shape, out.dtype, here(2), mode.scope)
@@ -99,18 +104,5 @@ def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., 
         elif right is None or right.op is None:
             node.given = {1: b}
         return level.own(node, out, mode)
-
-    return function
-
-
-def matrices(op: Operation, plain: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """`binary`, for an operation that suits only operands with at least two axes."""
-    direct = binary(op, plain)
-
-    @functools.wraps(plain)
-    def function(x: Any, y: Any) -> Tensor:
-        if isinstance(x, Tensor) and isinstance(y, Tensor) and min(len(x.shape), len(y.shape)) > 1:
-            return direct(x, y)
-        return plain(x, y)
 
     return function

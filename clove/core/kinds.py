@@ -75,12 +75,12 @@ class elementwise(Operation):
     def push(
         self, tangents: list[Array], values: list[Array], out: Array, settings: Settings
     ) -> Any:
-        saved = (*values, out)
-        return total(
-            self.apply_rule(i, tangent, saved, settings, shape_of(values[i]))
-            for i, tangent in enumerate(tangents)
-            if tangent is not None
-        )
+        saved, result = (*values, out), None
+        for i, tangent in enumerate(tangents):
+            if tangent is not None:
+                term = self.apply_rule(i, tangent, saved, settings, ())
+                result = term if result is None else result + term
+        return result
 
 
 def total(terms: Iterable[Array]) -> Array:
@@ -91,7 +91,7 @@ def total(terms: Iterable[Array]) -> Array:
 def full(shape: Shape, fill: float, like: Array, dtype: Any = None) -> Array:
     """A raw constant on `like`'s backend, and of its dtype unless another is given."""
     raw = innermost(like)
-    return backend_of(raw).xp.full(shape, fill, dtype=raw.dtype if dtype is None else dtype)
+    return backend_of(raw).filled(shape, fill, raw.dtype if dtype is None else dtype)
 
 
 def zeros_like(x: Array) -> Array:

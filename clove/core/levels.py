@@ -25,7 +25,7 @@ from clove.core.node import SMALL, Junction, Node
 from clove.core.operation import Operation
 from clove.core.shaping import fit_tangent
 from clove.core.source import Site, here, locate
-from clove.core.tensor import Tensor, as_tensor, is_float, snapshot, wrap
+from clove.core.tensor import Tensor, as_tensor, is_float, new_object, snapshot, wrap
 
 if TYPE_CHECKING:
     from clove.core.operation import Settings
@@ -95,7 +95,7 @@ class Reverse(Level):
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         values, parents = self.unwrap(op, operands)
-        out = op(*values, **settings)
+        out = op.compute(values, settings) if self is TAPE else op(*values, **settings)
         if self.rank < thread.mode.floor or not any(parents):
             return as_tensors(out)
         return self.record(op, tuple(parents), values, out, settings, here(3))
@@ -116,18 +116,18 @@ class Reverse(Level):
         else:
             node = Node(op, parents, settings, out.shape, out.dtype, site, mode.scope)
         node.saved = op.save(parents, values, out)
-        for parent in parents:
-            if parent is None or parent.op is None:
-                node.given = {i: values[i] for i, p in enumerate(parents) if not (p and p.op)}
-                break
+        node.given = {i: values[i] for i, p in enumerate(parents) if not (p and p.op)} or None
         return self._outputs(node, out, mode) if several else self.own(node, out, mode)
 
     def own(self, node: Node, out: Array, mode: Mode) -> Tensor:
         """The tensor that `node` made. The node keeps its value only if that is small."""
-        tensor = wrap(out, self, node)
+        tensor = new_object(Tensor)  # `wrap`, without the call
+        tensor._data, tensor._level, tensor._tag, tensor._born = out, self, node, node.serial
         node.owner = ref(tensor)
-        node.keeps = keeps = mode.keep_all or out.size <= SMALL
-        node.preview = out if keeps else ref(out)
+        if out.size <= SMALL or mode.keep_all:
+            node.keeps, node.preview = True, out
+        else:
+            node.preview = ref(out)
         return tensor
 
     def _outputs(self, junction: Any, outs: tuple[Array, ...], mode: Mode) -> tuple[Tensor, ...]:
@@ -149,22 +149,25 @@ class Forward(Level):
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         values, tangents = self.unwrap(op, operands)
-        if self.rank < thread.mode.floor or all(tangent is None for tangent in tangents):
+        followed = nested = False
+        for i, tangent in enumerate(tangents):
+            followed = followed or tangent is not None
+            nested = nested or isinstance(tangent, Tensor) or isinstance(values[i], Tensor)
+        if self.rank < thread.mode.floor or not followed:
             return as_tensors(op(*values, **settings))
-        if op.inline and not op.pointwise:
+        if op.inline:
             return op.inline(*all_tensors(operands), **settings)
 
         out = op(*values, **settings)
-        if any(isinstance(each, Tensor) for each in (*values, *tangents)):
-            values, tangents = all_tensors(values), all_tensors(tangents)
-            out = as_tensors(out)
+        if nested:
+            values, tangents, out = all_tensors(values), all_tensors(tangents), as_tensors(out)
         tangent = op.push(tangents, values, out, settings)
         if type(out) is tuple:
             return tuple(map(self._wrap, out, tangent))
         return self._wrap(out, tangent)
 
     def _wrap(self, out: Array, tangent: Array) -> Tensor:
-        if tangent is None or not is_float(out):
+        if tangent is None:
             return as_tensor(out)
         return wrap(snapshot(out), self, snapshot(fit_tangent(tangent, out)))
 
@@ -177,7 +180,7 @@ class Batch(Level):
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         values, _ = self.unwrap(op, operands)
-        if op.inline and not op.pointwise:
+        if op.inline:
             return op.inline(*all_tensors(operands), **settings)
         out = op.batch(self, values, [self.owns(operand) for operand in operands], settings)
         if type(out) is tuple:

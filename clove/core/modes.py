@@ -60,8 +60,9 @@ class Switch:
         self._before: list[Any] = []
 
     def __enter__(self) -> None:
-        self._before.append(getattr(thread.mode, self._field))
-        setattr(thread.mode, self._field, self._value(self._before[-1]))
+        mode = thread.mode
+        self._before.append(before := getattr(mode, self._field))
+        setattr(mode, self._field, self._value(before))
 
     def __exit__(self, *exception: object) -> None:
         setattr(thread.mode, self._field, self._before.pop())

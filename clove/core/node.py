@@ -7,6 +7,7 @@ no cycles, and is freed the moment that its last output is.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from math import prod
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -154,7 +155,7 @@ def _strong(held: Array) -> Array:
 
 def ancestors(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
     """The roots and all that they were made from, oldest first, short of where `stop` is true."""
-    seen = {root for root in roots if not (stop and stop(root))}
+    seen = set(filterfalse(stop, roots) if stop else roots)
     found = list(seen)
     for node in found:  # which grows as we go
         for parent in node.parents:

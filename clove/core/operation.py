@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -59,8 +60,12 @@ class Rule:
         arrays = self.pick(saved) if self.rest < 0 else (*self.pick(saved), *saved[self.rest : -1])
         if not self.keywords:
             return self.function(g, *arrays)
-        known = {**settings, "x_shape": shape, "position": i}
-        return self.function(g, *arrays, **{name: known[name] for name in self.keywords})
+        options = {}
+        for name in self.keywords:
+            options[name] = (
+                shape if name == "x_shape" else i if name == "position" else settings[name]
+            )
+        return self.function(g, *arrays, **options)
 
 
 def _picker(slots: list[int]) -> Callable[[Saved], Saved]:
@@ -107,7 +112,11 @@ class Operation:
         self.operands = operands.split()
         self.rules = [rule and Rule(rule, self.operands) for rule in rules]
         self.differentiable = any(rules)
-        simple = [(r.function, r.pick) for r in self.rules if r and not r.keywords and r.rest < 0]
+        simple = [
+            (r.function, r.pick, i)
+            for i, r in enumerate(self.rules)
+            if r and not r.keywords and r.rest < 0
+        ]
         self._simple_rules = simple if len(simple) == len(rules) else []
         """The rules, if all of them read nothing but saved values; `pull` calls those directly."""
         self._batch, self._misfit = batch, misfit
@@ -145,17 +154,13 @@ class Operation:
                 )
         if backend is None:  # Python numbers in, a Python number out: it fixes no dtype
             return self.compute([np.asarray(value) for value in values], settings).item()
-        kernel = self._kernels.get(backend) or self.kernel_on(backend)
-        return kernel(*values, **settings)
+        return self.kernel_on(backend)(*values, **settings)
 
     def kernel_on(self, backend: Backend) -> Callable[..., Array]:
-        kernel = self.kernel
-        if isinstance(kernel, str):
-            self._kernels[backend] = backend.kernel(kernel)
-        else:
-            self._kernels[backend] = lambda *values, **settings: kernel(
-                backend, *values, **settings
-            )
+        if backend not in self._kernels:
+            kernel = self.kernel
+            named = isinstance(kernel, str)
+            self._kernels[backend] = backend.kernel(kernel) if named else partial(kernel, backend)  # type: ignore[arg-type]
         return self._kernels[backend]
 
     # Reverse mode
@@ -197,8 +202,8 @@ class Operation:
         """The vector-Jacobian product: a gradient for each operand in `wanted`, else None."""
         gradients = []
         if len(wanted) == len(self._simple_rules):
-            for parent, (function, pick) in zip(wanted, self._simple_rules):  # noqa: B905
-                gradients.append(parent and function(g, *pick(saved)))
+            for function, pick, i in self._simple_rules:
+                gradients.append(wanted[i] and function(g, *pick(saved)))
         else:
             for i, parent in enumerate(wanted):
                 gradients.append(

@@ -69,7 +69,8 @@ def make_plan(roots: Sequence[Node], inputs: Collection[Node] | None) -> list[No
             if not useful.isdisjoint(node.parents):
                 useful.add(node)
         order = [node for node in order if node in useful]
-    return order[::-1]
+    order.reverse()
+    return order
 
 
 def plan_for(roots: Sequence[Node], inputs: Collection[Node] | None, retain: bool) -> list[Node]:

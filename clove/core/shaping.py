@@ -9,11 +9,11 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from clove.backends import Array
+from clove.backends import Array, backend_of
 from clove.core.kinds import elementwise, linear, padded, reshape, shifted
 from clove.core.modes import thread
 from clove.core.operation import Operation, Shape
-from clove.core.tensor import is_differentiated, shape_of
+from clove.core.tensor import Tensor, is_differentiated, shape_of
 
 
 @functools.lru_cache(maxsize=1024)
@@ -60,8 +60,9 @@ def broadcast_axes(shape: Shape, wide: Shape) -> tuple[int, ...]:
 
 def fit_gradient(g: Array, shape: Shape, dtype: Any) -> Array:
     """Undo broadcasting and promotion: the gradient of an operand with this shape and dtype."""
-    if g.shape != shape:
-        g = sum(g, axis=broadcast_axes(shape, g.shape), keepdims=g.ndim == len(shape))
+    if (wide := g.shape) != shape:
+        add_up = sum if isinstance(g, Tensor) else backend_of(g).sum_gradient
+        g = add_up(g, axis=broadcast_axes(shape, wide), keepdims=len(wide) == len(shape))
         if g.shape != shape:
             g = reshape(g, shape=shape)
     return g if g.dtype == dtype else astype(g, dtype=dtype)

@@ -8,33 +8,49 @@ from __future__ import annotations
 
 import ast
 import dis
+import inspect
 import itertools
 import linecache
 import os
 import sys
 from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, TypeAlias
 
 Site: TypeAlias = tuple[Any, ...]
 """`(code, offset, code, offset, ...)`: the user's line, then the lines that called it."""
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_CALLERS = 3
+_CALLERS = 2
+_FUNCTION = inspect.CO_OPTIMIZED
+"""Not set for a cell or a module, beyond which the callers are not the user's."""
+
+
+class _IsUsers(dict[str, bool]):
+    """Whether a file is outside Clove. A look-up takes half the time of the comparison."""
+
+    def __missing__(self, file: str) -> bool:
+        if len(self) > 4096:
+            self.clear()
+        return self.setdefault(file, not file.startswith(PACKAGE))
+
+
+_is_users = _IsUsers()
 
 
 def here(skip: int = 1) -> Site:
     """The site of the running operation. The nearest `skip` frames are known to be Clove's."""
-    site: Site = ()
-    frame: FrameType | None = sys._getframe(skip)
-    while frame is not None:
-        code = frame.f_code
-        if not code.co_filename.startswith(PACKAGE):
-            site += code, frame.f_lasti
-            if len(site) == 2 * _CALLERS or code.co_name == "<module>":
-                break
+    frame: Any = sys._getframe(skip)
+    while not _is_users[frame.f_code.co_filename] and frame.f_back:
         frame = frame.f_back
+    code = frame.f_code
+    site: Site = code, frame.f_lasti
+    room = _CALLERS
+    while room and code.co_flags & _FUNCTION and (frame := frame.f_back):
+        if _is_users[(code := frame.f_code).co_filename]:
+            site += code, frame.f_lasti
+            room -= 1
     return site
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from clove.backends import Array
@@ -13,18 +14,21 @@ from clove.core.composite import sum_seeds
 from clove.core.convert import like
 from clove.core.graph import root_of
 from clove.core.kinds import full, zeros_like
+from clove.core.levels import TAPE
 from clove.core.modes import thread
 from clove.core.node import Node, Several
 from clove.core.plans import plan_for
 from clove.core.shaping import fit_gradient
 from clove.core.source import here, locate
-from clove.core.tensor import Tensor, as_tensor, innermost, snapshot, wrap
+from clove.core.tensor import Tensor, as_tensor, snapshot, wrap
 
 
 def tape_node(tensor: Tensor) -> Node:
     """The node of a tensor on the `requires_grad` tape."""
+    if isinstance(tensor, Tensor) and tensor._level is TAPE and tensor._tag is not None:
+        return tensor._tag
     _refuse_transformed(tensor)
-    return root_of(tensor)
+    return root_of(tensor)  # which says why there is none
 
 
 def _refuse_transformed(tensor: Any) -> None:
@@ -41,13 +45,14 @@ def _refuse_transformed(tensor: Any) -> None:
 def seed_for(output: Tensor, gradient: Any, stacklevel: int = 3) -> Tensor:
     """The gradient that a pass from `output` starts with."""
     if gradient is None:
-        if output.size > 1:
+        shape = output.shape
+        if prod(shape) > 1:
             warnings.warn(
-                f"Backward from a tensor of shape {output.shape} starts from ones, which gives the "
-                "gradient of its sum. PyTorch would refuse; call `.sum()` first, or pass `gradient`.",
+                f"Backward from a tensor of shape {shape} starts from ones, which gives the "
+                "gradient of its sum. PyTorch would refuse; call `.sum()` first, or pass a gradient.",
                 stacklevel=stacklevel,
             )
-        return wrap(full(output.shape, 1, output))
+        return wrap(full(shape, 1, output._data))
     _refuse_transformed(gradient)
     seed = like(gradient, output)
     if seed.shape != output.shape:
@@ -72,25 +77,25 @@ def _begin(
             f"Backward cannot run inside `jit`, in {locate(here())}. Use `clove.grad` there."
         )
     seeds = []
-    for output, gradient in zip(outputs, gradients, strict=True):
-        root, seed = tape_node(output), seed_for(output, gradient, stacklevel=4)
-        seeds.append((root, snapshot(seed) if create_graph else innermost(seed)))
+    for i, output in enumerate(outputs):
+        root, seed = tape_node(output), seed_for(output, gradients[i], stacklevel=4)
+        seeds.append((root, snapshot(seed) if create_graph else seed._data))
+    summed = sum_seeds(seeds, create_graph)
     wanted = None if inputs is None else {tape_node(each) for each in inputs}
     retain = create_graph if retain_graph is None else retain_graph
-    order = plan_for([root for root, _ in seeds], wanted, retain)
+    order = plan_for([*summed], wanted, retain)
     make_most_recent(order)
-    summed = sum_seeds(seeds, create_graph)
     return Pass(summed, wanted, order=order, retain=retain, create_graph=create_graph)
 
 
 def warn_if_updated_out_of_place(node: Node, stacklevel: int) -> None:
     """Recognise `w = w - lr * w.grad`, which adds to the graph at every step."""
-    if node.op is None or node.op.symbol not in ("-", "+") or len(node.parents) != 2:
+    if node.op is None or node.op.symbol != "-" or len(node.parents) != 2:
         return
     old, step = node.parents
     if old is None or old.op is not None or step is not None or old.tensor is not None:
         return
-    if old.grad_preview is not None or ".grad" in node.source.text:
+    if ".grad" in node.source.text or (not node.source.text and old.grad_preview is not None):
         name = node.source.target or "w"
         warnings.warn(
             f"`{name}` is no longer a leaf: {node.source} made it the result of an operation, so "
@@ -120,10 +125,9 @@ def backward(
     """
     backward_pass = _begin([self], [gradient], _several(inputs), retain_graph, create_graph)
     backward_pass.run()
-    for node in backward_pass.gradients:
-        if node.owner() is not None:
-            warn_if_updated_out_of_place(node, stacklevel=3)
-    backward_pass.commit()
+    for tensor in backward_pass.commit():
+        if tensor._tag.op:
+            warn_if_updated_out_of_place(tensor._tag, stacklevel=3)
 
 
 @dataclass(frozen=True)

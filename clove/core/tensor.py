@@ -49,7 +49,7 @@ class Tensor(Methods):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._data.shape) - self._level.hidden_axes
 
     @property
     def backend(self) -> Backend:
@@ -173,9 +173,12 @@ class _Size(int):
         return int, (int(self),)
 
 
+new_object = object.__new__
+
+
 def wrap(data: Array, level: Level | None = None, tag: Any = None) -> Tensor:
     """A tensor around `data` itself, with no copy and no checks. By default, a constant."""
-    tensor = object.__new__(Tensor)
+    tensor = new_object(Tensor)
     tensor._data, tensor._level, tensor._tag = data, level or Tensor._level, tag
     tensor._born = tick()
     return tensor

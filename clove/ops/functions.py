@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from clove.core import fast
 from clove.ops import (
     activations,
     choosing,
@@ -166,7 +165,7 @@ take = public(indexing.take)
 take_along_axis = take_along_dim = public(indexing.take_along_axis)
 gather = public(indexing.gather_along)
 
-matmul = mm = bmm = fast.matrices(products.matrix_product, public(products.matmul))
+matmul = mm = bmm = public(products.matmul)
 dot = public(products.dot)
 inner = public(products.inner)
 outer = public(products.outer)

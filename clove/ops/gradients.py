@@ -77,8 +77,8 @@ def set_grad(self: Tensor, grad: Any) -> None:
                 f"Cannot set `.grad` from inside a transform, in {locate(here())}. Return the value."
             )
         grad = grad if grad.dtype == self.dtype else astype(grad, dtype=self.dtype)
-    elif (node := node_of(self)) is not None:
-        node.grad_preview = None
+    elif isinstance(self._tag, Node):
+        self._tag.grad_preview = None
     self._grad = grad
 
 

@@ -12,13 +12,14 @@ from typing import Any, NoReturn
 from weakref import ref
 
 from clove.backends import Backend, backend_named, backend_names
-from clove.core import tape
+from clove.core import fast, tape
 from clove.core.convert import to_array
 from clove.core.kinds import general
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor, is_differentiated, node_of
 from clove.ops import creation, gradients, interop, storage, writing
 from clove.ops import functions as F
+from clove.ops.products import matrix_product
 from clove.ops.public import Public, as_operands
 from clove.ops.writing import in_place
 
@@ -66,7 +67,7 @@ class Methods:
     __itruediv__ = in_place(F.divide, operator=True)
     __floordiv__, __rfloordiv__ = F.floor_divide, _reflected(F.floor_divide)
     __ifloordiv__ = in_place(F.floor_divide, operator=True)
-    __matmul__, __rmatmul__ = F.matmul, _reflected(F.matmul)
+    __matmul__, __rmatmul__ = fast.binary(matrix_product, F.matmul), _reflected(F.matmul)
     __imatmul__ = in_place(F.matmul, operator=True)
     __and__ = __rand__ = F.bitwise_and
     __or__ = __ror__ = F.bitwise_or

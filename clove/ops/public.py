@@ -107,6 +107,7 @@ def public(function: Callable[..., Any], view: Kind | None = None) -> Callable[.
     positional = [name for name, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
     rest = next((name for name, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
     synonyms = {theirs: n for theirs, ours in _SPELLINGS.items() for n in ours if n in parameters}
+    takes_one = bool(positional) and kinds.get(positional[0]) == "Array"
 
     def convert(name: str | None, value: Any, given: Sequence[Any]) -> Any:
         kind = kinds.get(name or "")
@@ -118,9 +119,13 @@ def public(function: Callable[..., Any], view: Kind | None = None) -> Callable[.
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        given = (*args, *kwargs.values())
-        names = positional + [rest] * (len(args) - len(positional))
-        arrays = [*map(convert, names, args, [given] * len(args))]
+        if len(args) == 1 and not (kwargs or view) and isinstance(args[0], Tensor) and takes_one:
+            return _tensors(function(*args))  # nothing to convert
+        given, arrays = (*args, *kwargs.values()), [*args]
+        for i, arg in enumerate(args):
+            name = positional[i] if i < len(positional) else rest
+            if name in kinds and not (isinstance(arg, Tensor) and kinds[name] == "Array"):
+                arrays[i] = convert(name, arg, given)
         options = {}
         for spelling, value in kwargs.items():
             name = spelling if spelling in parameters else synonyms.get(spelling, spelling)

@@ -30,11 +30,12 @@ def over(x: Array, axis: Axes, keepdims: bool) -> dict[str, Any]:
             f"keepdims must be True or False, not {keepdims!r}, in {locate(here())}. "
             "Give other options by keyword."
         )
-    return {"axis": tuple(sorted(many_axes(axis, x.ndim))), "keepdims": bool(keepdims)}
+    axes = many_axes(axis, x.ndim)
+    return {"axis": axes if axis is None else tuple(sorted(axes)), "keepdims": bool(keepdims)}
 
 
 def count(shape: Shape, axis: tuple[int, ...]) -> int:
-    return math.prod(shape[a] for a in axis)
+    return math.prod(map(shape.__getitem__, axis))
 
 
 def sum(x: Array, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Array:
@@ -42,9 +43,11 @@ def sum(x: Array, axis: Axes = None, keepdims: bool = False, *, dtype: Any = Non
     return shaping.sum(x if dtype is None else astype(x, dtype), **over(x, axis, keepdims))
 
 
-@composite(lambda g, *, axis, x_shape: spread(g / count(x_shape, axis), axis, x_shape))
-def _mean(x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
-    return shaping.sum(floating(x), axis=axis, keepdims=keepdims) / count(x.shape, axis)
+_mean = linear(
+    "mean",
+    lambda g, *, axis, x_shape: spread(g / count(x_shape, axis), axis, x_shape),
+    batch=shifted,
+)
 
 
 def mean(x: Array, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Array:
