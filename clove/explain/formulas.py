@@ -46,7 +46,7 @@ class Tracing(Level):
         """False once the rule has used an array of its own, which may suit only this node."""
 
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
-        out = op(*map(self.unwrap, operands), **settings)
+        out = op(*self.unwrap(op, operands)[0], **settings)
         expressions = tuple(map(self.expression, operands))
         if op.name in _UNSAID:
             return wrap(out, self, expressions[0])
