@@ -56,7 +56,7 @@ class Optimizer:
     def update(
         self, p: Tensor, g: Tensor, state: dict[str, Any], options: dict[str, Any]
     ) -> Tensor:
-        """The new value of parameter `p`, whose gradient is `g`. `state` is this parameter's own."""
+        """The new value of parameter `p`, whose gradient is `g`. `state` is its own."""
         raise NotImplementedError(f"{type(self).__name__} needs an `update` method.")
 
     def state_dict(self) -> dict[str, Any]:

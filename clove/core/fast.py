@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from clove.backends import SCALARS, backend_of_type
+from clove.core.cuts import cuts_of, mark
 from clove.core.levels import TAPE, Reverse
 from clove.core.modes import thread
 from clove.core.node import Node
@@ -44,9 +45,10 @@ def unary(op: Operation, plain: Callable[[Any], Tensor]) -> Callable[..., Tensor
             return op(x)
         out = kernel(a)
         if parent is None or saver is False or level.rank < mode.floor:
-            return wrap(out)
+            noted = saver is not False and (parent or x._cuts)
+            return mark(wrap(out), (x,), (parent,), "no_grad") if noted else wrap(out)
         node = Node(op, (parent,), _NO_SETTINGS, out.shape, out.dtype, here(2), mode.scope)
-        node.saved = saver and saver((a, out, None))  # type: ignore[operator, assignment]
+        node.saved = saver and saver((a, out, None))
         if parent.op is None:
             node.given = {0: a}
         return level.own(node, out, mode)
@@ -94,9 +96,15 @@ def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., 
             out = None
         if out is None:
             return general(x, y)  # which fails in the same way, and says why
+        cut = (left is None and a is not x and x._cuts) or (
+            right is None and b is not y and y._cuts
+        )
         if not (differentiable and (left or right)) or level.rank < mode.floor:
-            return wrap(out)
+            noted = differentiable and (left or right or cut)
+            return mark(wrap(out), (x, y), (left, right), "no_grad") if noted else wrap(out)
         node = Node(op, (left, right), _NO_SETTINGS, out.shape, out.dtype, here(2), mode.scope)
+        if cut:
+            node.cuts = cuts_of((x, y))
         saver = savers[left is not None][right is not None]
         node.saved = saver and saver((a, b, out, None))
         if left is None or left.op is None:

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
 from clove.backends import Array
+from clove.core.cuts import Cut, cuts_of, mark
 from clove.core.modes import Mode, thread, tick
 from clove.core.node import SMALL, Junction, Node
 from clove.core.operation import Operation
@@ -59,7 +60,7 @@ class Level:
         return isinstance(value, Tensor) and value._level is self
 
     def unwrap(self, op: Operation, operands: Sequence[Array]) -> tuple[list[Array], list[Any]]:
-        """The operands as the older levels see them, and the tags of those that `op` differentiates."""
+        """The operands as older levels see them, and the tags of those that have a rule."""
         if not self.open:
             raise self.escaped()
         values, tags = [], []
@@ -97,8 +98,11 @@ class Reverse(Level):
         values, parents = self.unwrap(op, operands)
         out = op.compute(values, settings) if self is TAPE else op(*values, **settings)
         if self.rank < thread.mode.floor or not any(parents):
-            return as_tensors(out)
-        return self.record(op, tuple(parents), values, out, settings, here(3))
+            out = as_tensors(out)
+            noted = self is TAPE and op.differentiable
+            return mark(out, operands, parents, "no_grad") if noted else out
+        cuts = cuts_of(operands) if None in parents else ()
+        return self.record(op, tuple(parents), values, out, settings, here(3), cuts)
 
     def record(
         self,
@@ -108,6 +112,7 @@ class Reverse(Level):
         out: Any,
         settings: Settings,
         site: Site,
+        cuts: tuple[Cut, ...] = (),
     ) -> Any:
         """Make the node of an operation that has just run, and wrap its output."""
         mode, several = thread.mode, type(out) is tuple
@@ -115,7 +120,7 @@ class Reverse(Level):
             node: Node = Junction(op, parents, settings, (), None, site, mode.scope)
         else:
             node = Node(op, parents, settings, out.shape, out.dtype, site, mode.scope)
-        node.saved = op.save(parents, values, out)
+        node.saved, node.cuts = op.save(parents, values, out), cuts
         node.given = {i: values[i] for i, p in enumerate(parents) if not (p and p.op)} or None
         return self._outputs(node, out, mode) if several else self.own(node, out, mode)
 

@@ -18,6 +18,7 @@ from clove.core.modes import Scope, tick
 from clove.core.source import Site, Source, locate
 
 if TYPE_CHECKING:
+    from clove.core.cuts import Cut
     from clove.core.operation import Operation, Saved, Settings, Shape
     from clove.core.replay import Segment
     from clove.core.tensor import Tensor
@@ -36,7 +37,7 @@ class Node:
     __slots__ = (
         *("op", "parents", "settings", "saved", "freed", "segment", "given", "hooks"),
         *("shape", "dtype", "serial", "site", "scope", "name", "keeps", "preview", "grad_preview"),
-        *("owner", "__weakref__"),
+        *("owner", "cuts", "__weakref__"),
     )
 
     def __init__(
@@ -60,6 +61,8 @@ class Node:
         """The checkpoint that dropped this node's values, and can recompute them."""
         self.given: dict[int, Array] | None = None
         """Operands that are constants or leaves, as they were then: enough to replay the graph."""
+        self.cuts: tuple[Cut, ...] = ()
+        """Where its constant operands were cut off from leaves of their own."""
         self.hooks: dict[int, Callable[[Tensor], Any]] | None = None
         self.shape, self.dtype = shape, dtype
         self.serial = tick()

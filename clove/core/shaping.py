@@ -32,7 +32,7 @@ def spread(g: Array, axis: tuple[int, ...], shape: Shape) -> Array:
 
 sum: Operation = linear("sum", lambda g, *, axis, x_shape: spread(g, axis, x_shape), batch=shifted)
 
-# The engine sums over broadcast axes and restores the dtype, which leaves these rules nothing to do.
+# The engine sums over broadcast axes and restores the dtype, so these rules have nothing to do.
 broadcast_to: Operation = linear(
     "broadcast_to",
     lambda g: g,

@@ -17,6 +17,7 @@ from clove.core.source import here, locate
 if TYPE_CHECKING:
     # The one cycle in the engine: operations need tensors, and `x * y` needs operations. Editors
     # and type checkers see the methods as a base class; `clove.ops.methods` attaches them.
+    from clove.core.cuts import Cut
     from clove.core.levels import Level
     from clove.core.node import Node
     from clove.ops.methods import Methods
@@ -36,6 +37,7 @@ class Tensor(Methods):
     _grad: Tensor | None = None
     _name: str | None = None
     _view: View | None = None
+    _cuts: tuple[Cut, ...] = ()
     _resting: Node | None = None
     """A leaf's node, while `requires_grad` is turned off."""
 

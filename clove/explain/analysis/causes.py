@@ -1,0 +1,117 @@
+"""Why an operation turns finite numbers into NaN or infinity, and what to do instead."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from clove.explain.summaries import number
+
+
+class Cause(NamedTuple):
+    reason: str
+    """Completes the sentence "It is NaN, from …"."""
+    fix: str
+
+
+_LOGARITHMS = ("log", "log2", "log10", "log1p")
+_EXPONENTIALS = ("exp", "expm1", "sinh", "cosh")
+_BOUNDED = ("arcsin", "arccos", "arctanh", "arccosh")
+_NORMALISERS = ("softmax", "log_softmax", "logsumexp", "cross_entropy")
+_MATRICES = ("inv", "solve", "det", "slogdet", "cholesky")
+
+_STABLE_LOG = (
+    "Keep the argument positive. For the log of a `softmax` or a `sigmoid`, use `log_softmax`, "
+    "`cross_entropy` or `binary_cross_entropy_with_logits`, which never round to log 0."
+)
+_STABLE_EXP = (
+    "Use `softmax`, `logsumexp`, `sigmoid` or `softplus`, which do not overflow, or subtract the "
+    "maximum before `exp`."
+)
+_SMALLER = "Scale the inputs or the initial weights down, or lower the learning rate."
+_DIVISOR = "Keep the divisor away from 0, for instance by adding a small number to it."
+_INSIDE = "Clip the argument to just inside the function's domain."
+_ROOT_AT_ZERO = (
+    "For a length, use `clove.linalg.norm`, whose gradient at 0 is 0. Otherwise add a small "
+    "number under the root."
+)
+_MASK_LAST = (
+    "Apply the mask last, just before `softmax`, and select with `where` instead of multiplying."
+)
+_OWN_CODE = "Check its code at these values."
+
+
+def overflow(dtype: Any) -> Cause:
+    return Cause(f"overflow: the result is too large for {dtype}", _SMALLER)
+
+
+def of_value(op: str, at: Sequence[float], result: float, dtype: Any) -> Cause:
+    """The cause in forward. `at` is an elementwise operation's operands, and otherwise empty."""
+    x, y = [*at, math.nan, math.nan][:2]
+    if op in _LOGARITHMS:
+        argument = (
+            "0" if math.isinf(result) else f"a negative number, {number(x + (op == 'log1p'))}"
+        )
+        return Cause(f"the log of {argument}", _STABLE_LOG)
+    if op == "sqrt":
+        fix = "Keep the argument at or above 0. If only rounding makes it negative, clip it first."
+        return Cause(f"the square root of a negative number, {number(x)}", fix)
+    if op in ("divide", "remainder", "floor_divide") and y == 0:
+        return Cause(f"division by zero, {number(x)} / 0", _DIVISOR)
+    if x == 0 and (op == "reciprocal" or (op == "power" and y < 0)):
+        return Cause("division by zero", _DIVISOR)
+    if op == "power" and math.isnan(result):
+        reason = f"a negative number to a fractional power, ({number(x)}) ** {number(y)}"
+        return Cause(reason, "Keep the base positive, or take `abs` of it first.")
+    if op in _EXPONENTIALS:
+        return Cause(f"overflow: {op}({number(x)}) is too large for {dtype}", _STABLE_EXP)
+    if op in _BOUNDED:
+        return Cause(f"an argument outside its domain, {op}({number(x)})", _INSIDE)
+    if op == "binary_cross_entropy":
+        return Cause("the log of a probability that is 0, 1 or beyond them", _STABLE_LOG)
+    if op in _MATRICES:
+        reason = f"a matrix that is {'not positive definite' if op == 'cholesky' else 'singular'}"
+        return Cause(reason, "Add a small multiple of the identity to the matrix.")
+    if op in ("mean", "var", "std", "layer_norm") and math.isnan(result):
+        fix = "Check that there are enough elements: a selection may be empty, or a batch of one."
+        return Cause("0 / 0, as there are too few elements or they do not vary", fix)
+    return overflow(dtype)
+
+
+def of_mask(op: str, result: float) -> Cause:
+    """The cause, where an infinity that was put in on purpose meets the wrong operation."""
+    if op in _NORMALISERS and math.isnan(result):
+        fix = "Leave at least one entry of each row unmasked, or mask with a large finite number."
+        return Cause("0 / 0: the mask hides every entry of its row", fix)
+    if op in ("add", "subtract", "sum", "mean") and math.isnan(result):
+        return Cause("∞ − ∞, with the infinity of a mask", _MASK_LAST)
+    if math.isnan(result):
+        return Cause("0 × ∞, with the infinity of a mask", _MASK_LAST)
+    fix = "Leave the masked entries out of the loss, and check that no target is one of them."
+    return Cause("a masked entry that counts towards the result", fix)
+
+
+def of_gradient(op: str, at: Sequence[float], dtype: Any) -> Cause:
+    """The cause in backward, where the operands, the value and the upstream gradient are finite."""
+    x, y = [*at, math.nan, math.nan][:2]
+    if x == 0 and op == "sqrt":
+        return Cause("division by zero: the slope of √x at 0 is 1 / (2√0) = ∞", _ROOT_AT_ZERO)
+    if x == 0 and op == "power":
+        return Cause(f"the slope of x ** {number(y)}, which is infinite at 0", _ROOT_AT_ZERO)
+    if x < 0 and op == "power":
+        reason = f"the log of a negative base, {number(x)}, in the exponent's gradient"
+        return Cause(reason, "Keep the base positive, or make the exponent a constant.")
+    if op in _BOUNDED:
+        return Cause(f"the slope of {op}, which is infinite at {number(x)}", _INSIDE)
+    if op == "arctan2" and x == y == 0:
+        return Cause("0 / 0: the origin has no angle", "Keep the point away from the origin.")
+    if op in _LOGARITHMS:
+        return Cause(f"overflow: the slope at {number(x)} is too large for {dtype}", _STABLE_LOG)
+    if op in ("divide", "reciprocal"):
+        return Cause(f"overflow: dividing by {number(at[-1])} is too much for {dtype}", _DIVISOR)
+    if op in ("binary_cross_entropy", "layer_norm", *_MATRICES):
+        return of_value(op, at, math.nan, dtype)
+    return overflow(dtype)
+
+
+def of_custom(method: str) -> Cause:
+    return Cause(f"the function's own `{method}`, which was given finite numbers", _OWN_CODE)

@@ -1,0 +1,72 @@
+"""`diagnose`: runs every check on one recorded pass, and puts the root cause first."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from clove.core.modes import switch
+from clove.core.tape import seed_for, tape_node
+from clove.core.tensor import Tensor, node_of
+from clove.explain.analysis.disconnected import find_disconnected, without_graph
+from clove.explain.analysis.finding import Finding, Report
+from clove.explain.analysis.nonfinite import find_nonfinite
+from clove.explain.analysis.rules import find_wrong_rules
+from clove.explain.analysis.structure import Structure
+from clove.explain.analysis.trends import find_trends
+from clove.explain.analysis.units import find_dead
+from clove.explain.names import Names
+from clove.explain.recording import Recording
+
+_MOST_OF_A_KIND = 5
+
+
+def diagnose(t: Tensor, gradient: Any = None) -> list[Finding]:
+    """What is wrong with the backward pass from `t`: the root cause first; `[]` if nothing is.
+
+    `gradient` is the upstream gradient to start from, as in `t.backward(gradient)`. It changes
+    neither `.grad` nor the graph, and also works after `backward()` and an optimiser's step.
+    """
+    if isinstance(t, Tensor) and node_of(t) is None and (findings := without_graph(t._cuts)):
+        return findings
+    tape_node(t)  # refuses anything that has no graph, before a seed is made for it
+    with switch("anomaly", None):
+        recording = Recording(t, seed_for(t, gradient))
+    findings = [each.finding for each in examine(recording, Names(recording.graph.order))]
+    if recording.error is not None and not findings:
+        raise recording.error
+    return findings
+
+
+def examine(recording: Recording, names: Names) -> list[Report]:
+    order = recording.graph.order
+    structure = Structure(order)
+    with np.errstate(all="ignore"), switch("anomaly", None):
+        wrong = _distinct(find_wrong_rules(recording, names))
+        nonfinite = _distinct(find_nonfinite(recording, names))
+        cut = _distinct(find_disconnected(order, structure))
+        if wrong:  # every gradient beyond a wrong rule is suspect
+            return [*wrong, *nonfinite, *cut]
+        trends = list(find_trends(recording, names, structure))
+        if nonfinite:
+            # An overflow in backward is only the end of an explosion.
+            overflow = "overflow" in nonfinite[0].finding.message
+            return [
+                *(e for e in trends if overflow and e.finding.kind == "exploding"),
+                *nonfinite,
+                *cut,
+            ]
+        dead = _distinct(find_dead(recording, names, structure))
+    # Units that block the gradient are why it vanishes.
+    trends = [each for each in trends if not (dead and each.finding.kind == "vanishing")]
+    return [*cut, *trends, *dead]
+
+
+def _distinct(reports: Iterable[Report]) -> list[Report]:
+    """The first report from each place in the code, since a loop repeats its faults."""
+    first: dict[object, Report] = {}
+    for each in reports:
+        first.setdefault((each.finding.source, each.finding.op), each)
+        if len(first) == _MOST_OF_A_KIND:
+            break
+    return list(first.values())

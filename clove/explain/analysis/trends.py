@@ -1,0 +1,152 @@
+"""Finds gradients that vanish or explode on their way back, and where that begins.
+
+Each node's gradient comes mostly from one of its users. Following those links gives a path from
+the output to every layer, along which the changes in size, in powers of ten, simply add up.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from clove.core.levels import OUTPUT
+from clove.core.node import Node
+from clove.explain.analysis.finding import Report, Wording, op_name, report
+from clove.explain.analysis.flow import sizes
+from clove.explain.analysis.measures import log_norm, power_of_ten
+from clove.explain.analysis.structure import Structure
+from clove.explain.names import Names
+from clove.explain.recording import Recording
+
+# All in powers of ten.
+_VANISHED = 6
+_FORGOTTEN = 10  # where the same weights still learn from later steps, as in a recurrent network
+_EXPLODED = 4
+_LARGE = 3
+
+_FORGIVEN = 3
+"""This many operations of a loss may each scale the gradient by any amount."""
+_CLIFF = 0.6
+"""An operation that makes this share of the whole change is its one cause."""
+
+_SQUASHING = {"sigmoid": "0.25", "tanh": "1"}
+
+
+class _Path(NamedTuple):
+    """The path from the output to a node."""
+
+    user: Node | None
+    baseline: float | None
+    """The gradient's size at the first layer on the path, if there has been one."""
+    falls: tuple[float, ...]
+    rises: tuple[float, ...]
+    """The largest changes before that layer."""
+
+
+def _paths(recording: Recording, structure: Structure) -> dict[Node, _Path]:
+    known = sizes(recording)
+    paths: dict[Node, _Path] = {}
+    for node in reversed(recording.graph.order):
+        if node.op is None or not math.isfinite(known.get(node, math.nan)):
+            continue
+        if node is recording.root:
+            paths[node] = _Path(None, None, (), ())
+        elif node not in paths:
+            arrivals = [each for each in recording.arrivals[node] if each.sender in paths]
+            if len(arrivals) > 1:
+                arrivals = [max(arrivals, key=lambda each: log_norm(each.sent))]
+            if not arrivals:
+                continue
+            paths[node] = _extend(paths, arrivals[0].sender, known[node], known, structure)
+        if node.op is OUTPUT and (junction := node.parents[0]) and known[junction] == known[node]:
+            paths[junction] = paths[node]._replace(user=node)
+    return paths
+
+
+def _extend(
+    paths: dict[Node, _Path], user: Node, size: float, known: dict[Node, float], shape: Structure
+) -> _Path:
+    _, baseline, falls, rises = paths[user]
+    if baseline is not None or user in shape.layers:
+        return _Path(user, known[user] if baseline is None else baseline, (), ())
+    change = size - known[user]
+    falls = tuple(sorted((*falls, min(change, 0)))[:_FORGIVEN])
+    return _Path(user, None, falls, tuple(sorted((*rises, max(change, 0)))[-_FORGIVEN:]))
+
+
+def find_trends(recording: Recording, names: Names, structure: Structure) -> Iterator[Report]:
+    known, paths = sizes(recording), _paths(recording, structure)
+
+    def change(node: Node, sign: int) -> float:
+        """How far the gradient has risen (`sign` 1) or fallen (-1) on its way to `node`."""
+        _, baseline, falls, rises = paths[node]
+        if baseline is None:
+            baseline = known[recording.root] + sum(rises if sign > 0 else falls)
+        return sign * (known[node] - baseline)
+
+    layers = [node for node in structure.layers if node in paths]
+    risen = [node for node in layers if change(node, 1) >= _EXPLODED and known[node] >= _LARGE]
+    fed = {leaf for n in layers if change(n, -1) < _VANISHED for leaf in structure.layers[n]}
+    fallen = [
+        node
+        for node in layers
+        if change(node, -1) >= (_FORGOTTEN if fed.issuperset(structure.layers[node]) else _VANISHED)
+    ]
+    for sign, victims in ((1, risen), (-1, fallen)):
+        if victims:
+            path = [max((change(node, sign), -node.serial, node) for node in victims)[-1]]
+            within_layers = paths[path[0]].baseline is not None
+            while (way := paths[path[-1]]).user and (way.baseline is not None or not within_layers):
+                path.append(way.user)
+            yield _explain(path[::-1], sign, known, names)
+
+
+def _steepest(changes: list[float]) -> range:
+    """The stretch that makes most of the total: the one that most outdoes half its own slope."""
+    best = range(len(changes))
+    for _ in range(3):
+        toll = sum(changes[i] for i in best) / len(best) / 2
+        start, gain, most = 0, 0.0, 0.0
+        for i, change in enumerate(changes):
+            if gain <= 0:
+                start, gain = i, 0.0
+            gain += change - toll
+            if gain > most:
+                best, most = range(start, i + 1), gain
+    return best
+
+
+def _explain(path: list[Node], sign: int, known: dict[Node, float], names: Names) -> Report:
+    """`path` runs towards the inputs, and the rule of `path[i]` makes `changes[i]`."""
+    changes = [sign * (known[after] - known[node]) for node, after in pairwise(path)]
+    verb, kind = ("grows", "explode") if sign > 0 else ("shrinks", "vanish")
+    steepest = max(range(len(changes)), key=changes.__getitem__)
+    if changes[steepest] >= _CLIFF * sum(changes):
+        start, op = steepest, op_name(path[steepest])
+        how = f"This one rule multiplies it by {power_of_ten(sign * changes[start])}."
+        fix = "Check the scale of this operation's operands: its weights, or a constant factor."
+    else:
+        stretch = _steepest(changes)
+        shares: dict[str, float] = defaultdict(float)
+        for i in stretch:
+            shares[op_name(path[i])] += changes[i]
+        op = max(shares, key=shares.__getitem__)
+        turns = [i for i in stretch if op_name(path[i]) == op]
+        start, factor = turns[0], power_of_ten(sign * shares[op] / len(turns))
+        how = f"Most of that is `{op}`, which multiplies it by about {factor}, {len(turns)} times."
+        fix = "Start the weights with a spread near 1/√inputs, and add `LayerNorm`."
+        if sign > 0:
+            fix += " In a recurrent network, also clip the gradient's norm."
+        elif op in _SQUASHING:
+            how += f" The slope of `{op}` is never above {_SQUASHING[op]}."
+            fix = "Use `relu` or `gelu`, or add residual connections, as in `h = h + f(h)`."
+        else:
+            fix += " Residual connections, as in `h = h + f(h)`, give the gradient a way round."
+    first, last = path[start], path[-1]
+    message = (
+        f"On its way back, the gradient's norm {verb} from {power_of_ten(known[first])} here to "
+        f"{power_of_ten(known[last])} at `{names[last]}`. {how}"
+    )
+    wording = Wording(f"Gradients {kind}, beginning at `{names[first]}` (`{op}`)", message, fix)
+    return report("exploding" if sign > 0 else "vanishing", first, names, wording)
