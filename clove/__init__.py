@@ -18,7 +18,6 @@ import clove.ops.methods  # noqa: F401 (gives tensors their operators)
 from clove import autograd, binding, linalg
 from clove.backends import Backend, get_backend, set_backend, use_backend
 from clove.backends import backend_names as _backend_names
-from clove.core.anomaly import detect_anomaly
 from clove.core.graph import graph
 from clove.core.modes import (
     enable_grad,
@@ -59,6 +58,7 @@ from clove.transforms.trees import tree_map
 if TYPE_CHECKING:
     from clove.draw import make_dot
     from clove.explain import Step
+    from clove.explain.analysis import Finding, detect_anomaly, diagnose
     from clove.widgets import Stepper, step_backward
 
 __version__ = "0.1.0"
@@ -67,6 +67,7 @@ tensor = from_numpy = array
 
 __all__ = [
     "Backend",
+    "Finding",
     "Function",
     "Step",
     "Stepper",
@@ -80,6 +81,7 @@ __all__ = [
     "checkpoint",
     "clear_cache",
     "detect_anomaly",
+    "diagnose",
     "e",
     "enable_grad",
     "eye",
@@ -143,6 +145,7 @@ __all__ += _functions.__all__
 
 # Loaded on first use, so that `import clove` needs neither JAX nor the widgets and Graphviz.
 _VIEWS = {"make_dot": "draw", "step_backward": "widgets", "Stepper": "widgets", "Step": "explain"}
+_VIEWS |= dict.fromkeys(("diagnose", "Finding", "detect_anomaly"), "explain.analysis")
 _MODULES = ("jax", "nn", "numpy", "optim", "testing")
 
 

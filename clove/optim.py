@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any
+from weakref import WeakSet
 
 import clove
 from clove import Tensor
 from clove.nn.module import clear_gradients
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+
+living_optimizers: WeakSet[Optimizer] = WeakSet()
+"""They tell `diagnose` which parameters are meant to be trained together."""
 
 
 class Optimizer:
@@ -35,6 +39,7 @@ class Optimizer:
             for option in ("lr", "momentum", "weight_decay", "eps"):
                 if group.get(option, 0) < 0:
                     raise ValueError(f"{option} must not be negative, but is {group[option]}.")
+        living_optimizers.add(self)
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]

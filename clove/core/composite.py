@@ -18,6 +18,7 @@ from clove.backends import Array
 from clove.core.backward import Pass
 from clove.core.kinds import full
 from clove.core.levels import Reverse, all_tensors
+from clove.core.modes import switch
 from clove.core.node import Node, Several
 from clove.core.operation import Operation, Parents, Saved, Settings, Shape, reattach
 from clove.core.tensor import Tensor, as_tensor, snapshot, wrap
@@ -80,7 +81,8 @@ class Derived(Composite):
             out = self.inline(*operands, **settings)
         outs = out if type(out) is tuple else (out,)
         seeds = [(outs[i]._tag, each) for i, each in upstream.items() if level.owns(outs[i])]
-        return pull_back(seeds, leaves, nested=nested, retain=False)
+        with switch("anomaly", None):  # which blames the call that the user wrote, not its parts
+            return pull_back(seeds, leaves, nested=nested, retain=False)
 
 
 class LinearDerived(Derived):

@@ -10,6 +10,7 @@ import functools
 from typing import Any
 
 from clove.backends import Array, backend_of
+from clove.core.cuts import mark
 from clove.core.kinds import elementwise, linear, padded, reshape, shifted
 from clove.core.modes import thread
 from clove.core.operation import Operation, Shape
@@ -47,6 +48,8 @@ stop_gradient = elementwise("stop_gradient", define=lambda x: x)
 def detached(x: Array) -> Array:
     """`stop_gradient` at the user's request, which a custom function's second derivative minds."""
     thread.mode.cuts += is_differentiated(x)
+    if isinstance(x, Tensor) and not x._level.rank:
+        return mark(stop_gradient(x), (x,), (x._tag,), "detach")
     return stop_gradient(x)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from clove.core.node import Node
 from clove.core.source import shorten
+from clove.explain.analysis.anomaly import detect_anomaly
 from clove.explain.analysis.diagnosis import diagnose, examine
 from clove.explain.analysis.finding import Finding, Report
 from clove.explain.analysis.flow import flow_chart
@@ -14,7 +15,7 @@ from clove.explain.analysis.memory import memory_chart
 from clove.explain.names import Names, printable
 from clove.explain.recording import Recording
 
-__all__ = ["Finding", "analyse", "diagnose"]
+__all__ = ["Finding", "analyse", "detect_anomaly", "diagnose"]
 
 
 def analyse(recording: Recording, names: Names) -> dict[str, Any]:

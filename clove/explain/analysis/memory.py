@@ -18,7 +18,7 @@ _MOST_HOLDERS = 5
 
 @dataclass(slots=True)
 class _Hold:
-    """A buffer, from the step that recomputes it (0 if forward kept it) to the last that reads it."""
+    """A buffer, from the step that recomputes it (0 if forward kept it) to its last reader."""
 
     first: int
     last: int

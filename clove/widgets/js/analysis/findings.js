@@ -42,10 +42,12 @@ function entry(view, finding) {
 
 /** @type {Panel} */
 export const findingsPanel = {
-  ...analysisPanel("Findings", (view, { findings }) =>
+  ...analysisPanel("Findings", (view, { findings, complete }) =>
     findings.length
       ? [html("ol", { class: "clove-findings" }, ...findings.map((each) => entry(view, each)))]
-      : [div("clove-verdict clove-healthy", "✓ No findings"), remark(CHECKED)],
+      : !complete
+        ? [remark("An exception cut this pass short. The last step shows it.")]
+        : [div("clove-verdict clove-healthy", "✓ No findings"), remark(CHECKED)],
   ),
   badge: async (view) => String((await view.analysis()).findings.length || ""),
 };

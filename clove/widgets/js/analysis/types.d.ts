@@ -57,6 +57,8 @@ export interface Memory {
 
 export interface Analysis {
   findings: Finding[];
+  /** False if an exception cut the pass short. */
+  complete: boolean;
   flow: Flow;
   memory: Memory;
 }
