@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from clove import linalg
-from clove.backends import backend_named, get_backend, use_backend
+from clove.backends import Backend, backend_named, get_backend, use_backend
 from clove.core.kinds import elementwise
 from clove.core.tensor import Tensor
 from clove.ops import creation as routines
@@ -71,7 +71,12 @@ def _on(backend: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 def namespace(name: str, module: ModuleType | None = None) -> ModuleType:
     """Fill `module`, or a new one, with Clove's functions for the backend `name`."""
-    backend = backend_named(name)
+    return _filled(backend_named(name), module)
+
+
+@functools.lru_cache(maxsize=16)
+def _filled(backend: Backend, module: ModuleType | None) -> ModuleType:
+    name = backend.name
     module = module or ModuleType(f"clove.{name}", f"Clove's functions on the {name} backend.")
     members: dict[str, Any] = {
         each: _on(name, getattr(owner, each))

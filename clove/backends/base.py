@@ -126,7 +126,7 @@ class Backend(ABC):
         return True
 
     def buffer(self, array: Array) -> tuple[Hashable, int]:
-        """An identity for the memory behind `array`, shared by its views, and that memory's size."""
+        """An identity for the memory behind `array`, which its views share, and its size."""
         return id(array), array.size * self.to_numpy(self.xp.zeros((), dtype=array.dtype)).nbytes
 
     def abstract(self, function: Callable[..., Any], *arrays: Array) -> Any:

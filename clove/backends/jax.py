@@ -13,13 +13,13 @@ import numpy as np
 from clove.backends.base import Array, Backend
 
 _INSTALL = {
-    "gpu": 'Install JAX\'s CUDA build, with `pip install "jax[cuda13]"`, on a machine with an NVIDIA GPU.',
+    "gpu": 'Install JAX\'s CUDA build, with `pip install "jax[cuda13]"`, beside an NVIDIA GPU.',
     "tpu": 'Install JAX\'s TPU build, with `pip install "jax[tpu]"`, on a machine with a TPU.',
 }
 
 
 class JaxBackend(Backend):
-    """`device`: "cpu", "gpu" or "tpu", or a JAX device or sharding. By default, the best present."""
+    """`device`: "cpu", "gpu" or "tpu", or a JAX device or sharding. By default, the best."""
 
     name = "jax"
     install = "Install it with `pip install jax`, or install Clove with its `jax` extra."

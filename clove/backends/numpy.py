@@ -91,14 +91,12 @@ class NumPyBackend(Backend):
     def sum_gradient(self, g: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
         if axis == (0,) and g.ndim == 2 and not keepdims and len(g) <= 4096:
             return _ones(len(g), g.dtype).dot(g)  # a bias; BLAS takes a third of the time
-        return np.add.reduce(g, axis, keepdims=keepdims)
+        return _DIRECT["sum"](g, axis, keepdims=keepdims)
 
     def mean(self, x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
         if x.dtype.char not in "fd" or not x.size:
             return np.mean(x, axis, keepdims=keepdims)
-        total = np.add.reduce(
-            x, axis, keepdims=keepdims
-        )  # a third of the time that `np.mean` takes
+        total = _DIRECT["sum"](x, axis, keepdims=keepdims)  # in a third of `np.mean`'s time
         return total / (x.size // total.size)
 
     def index(self, x: Array, *, key: tuple[Any, ...]) -> Array:

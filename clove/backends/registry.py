@@ -7,9 +7,9 @@ import importlib
 import inspect
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from clove.backends.base import SUBCLASSES, Array, Backend
 
@@ -44,8 +44,9 @@ def backend_named(name: str, **options: Any) -> Backend:
             f"The backend {name!r} is incomplete: {cls.__name__} must define {missing}."
         )
     if type(_loaded.get(name)) is not cls:
-        _loaded[name] = cls()
-        backend_of_type.clear()
+        if name != "numpy":
+            backend_named("numpy")
+        _adopt(cls())
     if not options:
         return _loaded[name]
     known = inspect.signature(cls).parameters
@@ -57,17 +58,40 @@ def backend_named(name: str, **options: Any) -> Backend:
     return cls(**options)
 
 
-class _BackendOfType(dict[type, Backend | None]):
-    """A table from an array's class to its backend, which fills itself in."""
+def _adopt(backend: Backend) -> None:
+    """An array's class tells its backend, so a new backend replaces any other for its library."""
+    for name, other in list(_loaded.items()):
+        if any(issubclass(kind, other.array_types()) for kind in backend.array_types()):
+            if name in BUILT_IN:
+                raise TypeError(
+                    f"The {backend.name} backend claims the arrays of the {name} backend. A backend "
+                    "needs an array class of its own; to add one function, use `clove.binding`."
+                )
+            del _loaded[name]
+    _loaded[backend.name] = backend
+    for table in TypeTable.every:
+        table.clear()
 
-    def __missing__(self, kind: type) -> Backend | None:
-        backend_named("numpy")
-        owners = [each for each in _loaded.values() if issubclass(kind, each.array_types())]
-        self[kind] = owners[0] if owners else None
-        return self[kind]
+
+class TypeTable(dict[Any, Any]):
+    """A table by array class that fills itself in, and is emptied when a backend is loaded."""
+
+    every: ClassVar[list[TypeTable]] = []
+
+    def __init__(self, find: Callable[[Any], Any]) -> None:
+        self.find = find
+        self.every.append(self)
+
+    def __missing__(self, key: Any) -> Any:
+        return self.setdefault(key, self.find(key))
 
 
-backend_of_type = _BackendOfType()
+def _owner(kind: type) -> Backend | None:
+    backend_named("numpy")
+    return next((each for each in _loaded.values() if issubclass(kind, each.array_types())), None)
+
+
+backend_of_type: dict[type, Backend | None] = TypeTable(_owner)
 
 
 def backend_of(array: Array) -> Backend:

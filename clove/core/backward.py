@@ -15,7 +15,7 @@ from __future__ import annotations
 import operator
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
@@ -217,7 +217,7 @@ class Pass:
         return saved or (), recomputed
 
     def commit(self) -> list[Tensor]:
-        """Add this pass's gradients to `.grad`, all or none, and return the tensors that got one."""
+        """Add this pass's gradients to `.grad`, all or none, and return the tensors changed."""
         totals, previews = {}, {}
         for node, g in self.gradients.items():
             tensor = node.owner()

@@ -29,7 +29,7 @@ class _Plan:
 
 
 def run_compiled(backward: Pass) -> bool:
-    """Do the whole of a pass that has not begun, and return True; or do nothing, and return False."""
+    """Do all of a pass that has not begun and return True, or nothing and return False."""
     order, seeds = backward.order, backward.arrived
     seed = next(iter(seeds.values()), None)
     backend = backend_of(seed)
@@ -41,7 +41,7 @@ def run_compiled(backward: Pass) -> bool:
     ):
         return False
 
-    number = {node: i for i, node in enumerate(order)}
+    number: dict[Node | None, int] = {node: i for i, node in enumerate(order)}
     arrays: dict[int, Array] = {}
     key: list[Hashable] = [tuple(number.get(root) for root in seeds)]
     for node in order:

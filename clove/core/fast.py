@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from clove.backends import SCALARS, backend_of_type
+from clove.backends.registry import TypeTable
 from clove.core.cuts import cuts_of, mark
 from clove.core.levels import TAPE, Reverse
 from clove.core.modes import thread
@@ -21,20 +22,18 @@ from clove.core.tensor import Tensor, wrap
 _NO_SETTINGS: Settings = {}
 
 
-class _Kernels(dict[Any, Any]):
+def _kernels(op: Operation) -> TypeTable:
     """`op`'s kernel for each pair of operand types; None unless they are raw and of one backend."""
 
-    def __init__(self, op: Operation) -> None:
-        self.op = op
-
-    def __missing__(self, kinds: tuple[type, type]) -> Callable[..., Any] | None:
+    def find(kinds: tuple[type, type]) -> Callable[..., Any] | None:
         backend, *others = {backend_of_type[kind] for kind in kinds if kind not in SCALARS}
-        self[kinds] = None if backend is None or others else self.op.kernel_on(backend)
-        return self[kinds]
+        return None if backend is None or others else op.kernel_on(backend)
+
+    return TypeTable(find)
 
 
 def unary(op: Operation, plain: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
-    kernels, saver = _Kernels(op), op.differentiable and op.saver((True,))
+    kernels, saver = _kernels(op), op.differentiable and op.saver((True,))
 
     def function(x: Any, /) -> Tensor:
         if not isinstance(x, Tensor):
@@ -61,7 +60,7 @@ def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., 
 
     It is either elementwise, or it takes matrices and leaves other shapes to `plain`.
     """
-    kernels, differentiable, pointwise = _Kernels(op), op.differentiable, op.pointwise
+    kernels, differentiable, pointwise = _kernels(op), op.differentiable, op.pointwise
     general = op if pointwise else plain
     if differentiable:
         savers = [[op.saver((left, right)) for right in (False, True)] for left in (False, True)]

@@ -108,7 +108,7 @@ def broadcast_misfit(*shapes: Shape, **settings: Any) -> str | None:
         np.broadcast_shapes(*shapes)
     except ValueError:
         return (
-            "the shapes do not broadcast. Lined up from the right, each pair of sizes must be equal "
+            "the shapes do not broadcast. Lined up from the right, each two sizes must be equal "
             "or include a 1; reshape one operand, or give it a new axis with `[:, None]`."
         )
     return None

@@ -13,7 +13,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 tick: Callable[[], int] = itertools.count(1).__next__
-"""The next serial number. Tensors, nodes and levels each take one, so their ages can be compared."""
+"""The next serial number. Tensors, nodes and levels each take one, which tells their age."""
 
 
 @dataclass(frozen=True, eq=False)

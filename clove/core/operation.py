@@ -158,9 +158,10 @@ class Operation:
 
     def kernel_on(self, backend: Backend) -> Callable[..., Array]:
         if backend not in self._kernels:
-            kernel = self.kernel
-            named = isinstance(kernel, str)
-            self._kernels[backend] = backend.kernel(kernel) if named else partial(kernel, backend)  # type: ignore[arg-type]
+            if isinstance(self.kernel, str):
+                self._kernels[backend] = backend.kernel(self.kernel)
+            else:
+                self._kernels[backend] = partial(self.kernel, backend)
         return self._kernels[backend]
 
     # Reverse mode

@@ -49,7 +49,7 @@ def seed_for(output: Tensor, gradient: Any, stacklevel: int = 3) -> Tensor:
         if prod(shape) > 1:
             warnings.warn(
                 f"Backward from a tensor of shape {shape} starts from ones, which gives the "
-                "gradient of its sum. PyTorch would refuse; call `.sum()` first, or pass a gradient.",
+                "gradient of its sum. PyTorch would refuse; call `.sum()`, or pass a gradient.",
                 stacklevel=stacklevel,
             )
         return wrap(full(shape, 1, output._data))
@@ -195,7 +195,7 @@ def grad(
         grad_outputs = [grad_outputs]
     if len(grad_outputs) != len(ends):
         raise ValueError(
-            f"There are {len(ends)} outputs but {len(grad_outputs)} grad_outputs. Give one for each."
+            f"Got {len(ends)} outputs but {len(grad_outputs)} grad_outputs. Give one for each."
         )
     backward_pass = _begin(ends, grad_outputs, starts, retain_graph, create_graph)
     if not (allow_unused or materialize_grads):  # checked first, while nothing has been freed

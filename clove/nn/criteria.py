@@ -34,7 +34,7 @@ def _each(g: Array, x: Array, reduction: str) -> Array:
 
 
 def _elementwise_loss(name: str, doc: str, loss: Callable[..., Array], *slopes: Any) -> Any:
-    """A loss from its value for one prediction `x` and target `y`, and its two partial derivatives."""
+    """A loss from its value for one prediction and target, and its derivative by each."""
     dx, dy = slopes
 
     @composite(
@@ -50,7 +50,7 @@ def _elementwise_loss(name: str, doc: str, loss: Callable[..., Array], *slopes: 
         if x.shape != y.shape:
             raise ValueError(
                 f"`{name}` got predictions of shape {x.shape} and targets of shape {y.shape}, in "
-                f"{locate(here())}. Broadcasting would compare the wrong pairs; reshape one to match."
+                f"{locate(here())}. Broadcasting would compare the wrong pairs; reshape one."
             )
         return op(x, y if is_float(y) else astype(y, x.dtype), reduction=reduction)
 
@@ -155,9 +155,9 @@ def _check_labels(name: str, x: Tensor, labels: Tensor) -> None:
     expected = x.shape[: _class_axis(x)] + x.shape[_class_axis(x) + 1 :]
     if not x.ndim or is_float(labels) or labels.shape != expected:
         raise ValueError(
-            f"`{name}` got scores of shape {x.shape}, with the classes on axis {_class_axis(x)}, and "
-            f"{labels.dtype} targets of shape {labels.shape}, in {locate(here())}. It needs integer "
-            f"class numbers of shape {expected}."
+            f"`{name}` got scores of shape {x.shape}, with classes on axis {_class_axis(x)}, and "
+            f"{labels.dtype} targets of shape {labels.shape}, in {locate(here())}. It needs "
+            f"integer class numbers of shape {expected}."
         )
 
 

@@ -20,7 +20,7 @@ class Parameter(Tensor):
         super().__init__(data, requires_grad, name)
         self._automatic_name = name is None
 
-    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def __reduce__(self) -> tuple[Any, ...]:
         name = None if self._automatic_name else self.name
         return type(self), (clove.stop_gradient(self), self.requires_grad, name)
 
@@ -47,8 +47,8 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
             raise TypeError(
-                f"`{name}` is a parameter, and assigning a {type(value).__name__} would take it out "
-                f"of training. Write `.{name}.data = values`, or assign an `nn.Parameter`."
+                f"`{name}` is a parameter, and assigning a {type(value).__name__} would take it "
+                f"out of training. Write `.{name}.data = values`, or assign an `nn.Parameter`."
             )
         super().__setattr__(name, value)
         if isinstance(value, Module):
@@ -139,7 +139,7 @@ class Module:
         )
         if strict and any(mismatch):
             raise ValueError(
-                f"The state does not fit this {type(self).__name__}: it lacks {mismatch.missing_keys} "
+                f"The state does not fit {type(self).__name__}: it lacks {mismatch.missing_keys} "
                 f"and has {mismatch.unexpected_keys} besides. Pass strict=False to load the rest."
             )
         updates = []
@@ -148,7 +148,7 @@ class Module:
             if value.shape != own[name].shape:
                 raise ValueError(
                     f"`{name}` has shape {value.shape} in the state but {own[name].shape} in this "
-                    f"{type(self).__name__}. Build the module with the sizes that it was saved with."
+                    f"{type(self).__name__}. Build the module with the sizes that it had."
                 )
             updates.append((own[name], value))
         for tensor, value in updates:

@@ -17,7 +17,7 @@ from clove.ops.sorting import nonzero
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
-    """`x` where `condition` holds, and `y` elsewhere. With neither, the positions where it holds."""
+    """`x` where `condition` holds, and `y` elsewhere. With neither, where it holds."""
     if x is None and y is None:
         return public(nonzero)(condition)
     condition, x, y = as_pointwise_operands(condition, x, y)

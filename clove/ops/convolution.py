@@ -60,8 +60,9 @@ def _window(x: Array, rank: int, size: Any, stride: Any, dilation: Any, padding:
         return values * (rank // len(values))
 
     if x.ndim not in (rank + 1, rank + 2):
+        space = "height, width" if rank == 2 else "length"
         raise ValueError(
-            f"Expected an input of shape (batch, channels, {'height, width' if rank == 2 else 'length'}), "
+            f"Expected an input of shape (batch, channels, {space}), "
             f"with or without the batch, not {x.shape}, in {locate(here())}."
         )
     size, dilation = each("The window's size", size, 1), each("dilation", dilation, 1)
@@ -100,7 +101,7 @@ def _convolution(rank: int) -> Any:
         dilation: Any = 1,
         groups: int = 1,
     ) -> Array:
-        """Slide filters of shape (out channels, in channels / groups, *size) over `x`, unflipped."""
+        """Slide filters of shape (filters, channels / groups, *size) over `x`, unflipped."""
         window = _window(x, rank, weight.shape[2:] or 1, stride, dilation, padding)
         channels = x.shape[-rank - 1]
         if (

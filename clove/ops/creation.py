@@ -1,4 +1,4 @@
-"""Making tensors. The backend's own routines do the work, and Clove adds `requires_grad` and `name`."""
+"""Making tensors. The backend's routines do the work; Clove adds `requires_grad` and `name`."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def array(
     copy: bool | None = True,
     ndmin: int = 0,
 ) -> Tensor:
-    """A tensor with a copy of some data. Tensors in it keep their gradients, unless it is a leaf."""
+    """A tensor with a copy of some data. A list of tensors is stacked, and keeps the gradient."""
     first = first_tensor(object)
     backend = backend_for(device, first)
     if first is None:

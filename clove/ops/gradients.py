@@ -74,7 +74,7 @@ def set_grad(self: Tensor, grad: Any) -> None:
             )
         if grad._level is not TAPE or self._born < thread.mode.jit_began:
             raise RuntimeError(
-                f"Cannot set `.grad` from inside a transform, in {locate(here())}. Return the value."
+                f"Cannot set `.grad` inside a transform, in {locate(here())}. Return the value."
             )
         grad = grad if grad.dtype == self.dtype else astype(grad, dtype=self.dtype)
     elif isinstance(self._tag, Node):

@@ -214,7 +214,7 @@ def _pad_copying(x: Array, *, widths: Sequence[Sequence[int]], mode: Any) -> Arr
 
 
 def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Array:
-    """Add a border, of `constant_values` or in the mode "edge", "reflect", "symmetric" or "wrap"."""
+    """Add a border: of `constant_values`, or by mode "edge", "reflect", "symmetric" or "wrap"."""
     pairs = np.asarray(pad_width)
     if pairs.dtype.kind not in "iu" or (pairs < 0).any() or pairs.shape[-1:] > (2,):
         raise ValueError(
@@ -226,7 +226,7 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: float
         return _pad_copying(x, widths=widths, mode=mode)
     if mode != "constant" or not np.isscalar(constant_values):
         raise ValueError(
-            f"Cannot pad with mode {mode!r} and value {constant_values!r}, in {locate(here())}. The "
+            f"Cannot pad in mode {mode!r} with {constant_values!r}, in {locate(here())}. The "
             'modes are "constant", with one number, "edge", "reflect", "symmetric" and "wrap".'
         )
     return _pad_constant(x, widths=widths, value=constant_values)

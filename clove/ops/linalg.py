@@ -180,6 +180,6 @@ def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
         return _induced(x, p=float(ord), axis=axes, keepdims=keepdims)
     raise ValueError(
-        f"There is no norm of order {ord!r} over {len(axes)} axes, in {locate(here())}. Matrix norms "
+        f"There is no {ord!r}-norm over {len(axes)} axes, in {locate(here())}. Matrix norms "
         'are "fro", ±1 and ±inf; to treat the elements as one vector, use `linalg.vector_norm`.'
     )

@@ -69,7 +69,7 @@ def as_operands(*data: Any) -> list[Tensor]:
 
 
 def as_pointwise_operands(*data: Any) -> list[Any]:
-    """`as_operands`, but Python's numbers stay as they are, and so leave the dtype to the arrays."""
+    """`as_operands`, but Python's numbers stay as they are, leaving the dtype to the arrays."""
     for each in data:
         if not (isinstance(each, Tensor) or type(each) in SCALARS):
             break

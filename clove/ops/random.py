@@ -53,7 +53,7 @@ def _draw(
         shared = "example" if transform == "vmap" else "call"
         raise RuntimeError(
             f"Cannot draw random numbers inside `{transform}`, in {locate(here())}: every {shared} "
-            "would get the same ones. Draw them outside and pass them in; for dropout, call `.eval()`."
+            "would get the same ones. Draw them outside; to turn dropout off, call `.eval()`."
         )
     backend = backend_for(device, like)
     return new_tensor(

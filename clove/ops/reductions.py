@@ -243,7 +243,7 @@ def _delayed(x: Array, axis: int, by: int, fill: float) -> Array:
     return concatenate([start, cut(x, axis, None, -by)], axis)
 
 
-# out[i] = x[i] · out[i − 1], so by the product rule dout[i] = x[i] · dout[i − 1] + dx[i] · out[i − 1].
+# out[i] = x[i] · out[i − 1], so dout[i] = x[i] · dout[i − 1] + dx[i] · out[i − 1].
 # The gradient is the same recurrence, run backwards. Neither divides, so zeros are safe.
 _cumprod = general(
     "cumprod",

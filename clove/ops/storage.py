@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,8 @@ def restore_tensor(state: dict[str, Any]) -> Tensor:
         raise ValueError("This tensor was stored by a newer Clove. Upgrade to open it.")
     backend = get_backend()
     if backend.name != state["backend"]:
-        try:
+        with suppress(ImportError, ValueError):
             backend = backend_named(state["backend"])
-        except (ImportError, ValueError):
-            pass
     raw = backend.place(to_array(state["values"], backend))
     return new_tensor(raw, state["requires_grad"], state["name"])
 

@@ -1,4 +1,4 @@
-"""Einstein summation. The gradient of an einsum is an einsum, with the output and one operand swapped:
+"""Einstein summation. Its gradient is an einsum too, with the output and one operand swapped:
 
 out = einsum("ij,jk->ik", x, y)        ∂L/∂x = einsum("ik,jk->ij", g, y)
 """

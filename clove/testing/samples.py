@@ -105,9 +105,9 @@ LABELS = np.array([2, 0])
 
 
 def _elementwise() -> Iterator[Sample]:
-    anywhere = """negative positive copy reciprocal square exp expm1 log1p erf sin cos tan arcsin arccos
-        arctan sinh cosh tanh arcsinh arctanh abs sign floor ceil trunc round sigmoid log_sigmoid
-        relu softplus silu leaky_relu gelu isfinite isinf isnan signbit logical_not"""
+    anywhere = """negative positive copy reciprocal square exp expm1 log1p erf sin cos tan arcsin
+        arccos arctan sinh cosh tanh arcsinh arctanh abs sign floor ceil trunc round sigmoid relu
+        log_sigmoid softplus silu leaky_relu gelu isfinite isinf isnan signbit logical_not"""
     for shape in [(2, 3), (), (0, 3)]:
         yield from (S(name, r(*shape)) for name in anywhere.split())
         yield from (S(name, p(*shape)) for name in ["sqrt", "log", "log2", "log10"])
@@ -262,7 +262,7 @@ def _products() -> Iterator[Sample]:
         ],
         *[("ij,k->k", (2, 3), (2,)), ("ij,jk->ik", (0, 3), (3, 2)), ("ii,i->", (1, 1), (3,))],
     ]:
-        yield S("einsum", spec, *(r(*shape) for shape in shapes))  # type: ignore[arg-type]
+        yield S("einsum", spec, *(r(*shape) for shape in shapes))
     for name in ["inv", "det", "slogdet", "cholesky"]:
         yield from (
             S(f"linalg.{name}", definite(*shape) + r(*shape) / 9)

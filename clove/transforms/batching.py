@@ -61,8 +61,8 @@ def batched(f: Callable[..., Any], in_axes: Any, out_axes: Any, no_random: str |
         if len(counts := {x.shape[0] for x in examples}) != 1:
             raise ValueError(
                 f"`vmap` needs one number of examples, but the mapped axes have sizes "
-                f"{[x.shape[0] for x in examples]}, in {locate(here())}. Map at least one argument, "
-                "and give None in `in_axes` for those that all examples share."
+                f"{[x.shape[0] for x in examples]}, in {locate(here())}. Map at least one "
+                "argument, and give None in `in_axes` for those that all examples share."
             )
         with Batch("vmap") as level, switch("no_random", no_random):
             for i, x in zip(chosen, examples, strict=True):

@@ -99,8 +99,8 @@ class _Checker:
             if wrong.any():
                 i, j = np.argwhere(wrong)[0]
                 raise GradcheckError(
-                    f"In {mode} mode{history}, the derivative of output {_element(outputs, i)} with "
-                    f"respect to input {_element(self.point, j)} is {found[i, j]:.6g}, but finite "
+                    f"In {mode} mode{history}, the derivative of output {_element(outputs, i)} "
+                    f"by input {_element(self.point, j)} is {found[i, j]:.6g}, but finite "
                     f"differences give {expected[i, j]:.6g}. {wrong.sum()} of {wrong.size} entries "
                     "of the Jacobian differ. Look at the rule or, if the function has a kink or a "
                     "pole at these arguments, try others."

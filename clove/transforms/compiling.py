@@ -100,7 +100,7 @@ def _signature(leaf: Any) -> Hashable:
 
 
 def _constants(values: dict[int, Any]) -> Hashable:
-    key = tuple((i, type(value), value) for i, value in values.items())
+    key: Any = tuple((i, type(value), value) for i, value in values.items())
     try:
         hash(key)
     except TypeError as error:
@@ -133,10 +133,10 @@ def _trace(
 
 
 def _within_reach(f: Callable[..., Any], leaves: list[Any]) -> list[Hashable]:
-    """The variable tensors that `f` can get at through its closure and globals, and modules' modes."""
+    """The variable tensors that `f` reaches by its closure and globals, and modules' modes."""
     found: list[Hashable] = []
     seen: set[int] = set()
-    pending = [f, *(leaf for leaf in leaves if not isinstance(leaf, Tensor))]
+    pending: list[Any] = [f, *(leaf for leaf in leaves if not isinstance(leaf, Tensor))]
     for value in pending:  # breadth first, growing as it goes
         if id(value) in seen or len(seen) > 5000:
             continue

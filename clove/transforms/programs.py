@@ -45,7 +45,7 @@ class Trace(Level):
         self.instructions: list[Instruction] = []
         self.inputs: list[Slot] = []
         self.captured: dict[Tensor, Tensor] = {}
-        """Outside tensors that the function has read, which become inputs too, and their stand-ins."""
+        """A stand-in for each outside tensor that the function has read. They are inputs too."""
         self._slots = 0
         self._in_kernel = False
 

@@ -30,7 +30,7 @@ def test_backward_works_on_a_leaf():
 
 def test_several_elements_start_from_ones_with_a_warning():
     x = leaf([1, 2])
-    with pytest.warns(UserWarning, match="gradient of its sum. PyTorch would refuse") as caught:
+    with pytest.warns(UserWarning, match=r"gradient of its sum\. PyTorch would refuse") as caught:
         (x * x).backward()
     assert (x.grad.tolist(), caught[0].filename) == ([2, 4], __file__)
 
@@ -144,7 +144,7 @@ def test_autograd_grad_handles_unused_and_intermediate_inputs():
     x, unused = leaf(2), leaf([1, 1])
     h = x * 3
     y = h * h
-    with pytest.raises(RuntimeError, match="not computed from input 1.*allow_unused"):
+    with pytest.raises(RuntimeError, match=r"not computed from input 1.*allow_unused"):
         clove.autograd.grad(y, [x, unused])
     assert clove.autograd.grad(y, unused, allow_unused=True) == (None,)
     found = clove.autograd.grad([y, h], [h, x, unused], [1.0, 10.0], materialize_grads=True)

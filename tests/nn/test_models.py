@@ -115,7 +115,7 @@ def test_parameters_cannot_drop_out_of_training_unnoticed():
     with pytest.raises(TypeError, match="out of training"):
         model.weight = model.weight * 2
     model.more = [nn.Linear(2, 2)]
-    with pytest.raises(TypeError, match="`more` is a plain list.*ModuleList"):
+    with pytest.raises(TypeError, match=r"`more` is a plain list.*ModuleList"):
         list(model.parameters())
     with pytest.raises(ValueError, match="not a leaf"):
         optim.SGD([model.weight * 2])

@@ -120,7 +120,7 @@ def test_a_second_derivative_is_right_or_raises(twice):
     assert_allclose(twice(tracked), np.exp(0.5))
     for exp in UNTRACKED.values():
         with pytest.raises(
-            (RuntimeError, TypeError), match="differentiated twice|one example's value"
+            (RuntimeError, TypeError), match=r"differentiated twice|one example's value"
         ):
             twice(exp)
 

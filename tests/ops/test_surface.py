@@ -113,9 +113,8 @@ def test_pytorchs_spellings(backend):
     assert_allclose(t.std(1), M.std(1))
     assert clove.cat([t, t], dim=1).shape == (2, 6)
     cube = t.unsqueeze(0)
-    assert [x.shape for x in (cube.transpose(0, 2), cube.permute(1, 2, 0), cube.flatten(1), t.view(-1, 2))] == [
-        (3, 2, 1), (2, 3, 1), (1, 6), (3, 2),
-    ]  # fmt: skip
+    shaped = cube.transpose(0, 2), cube.permute(1, 2, 0), cube.flatten(1), t.view(-1, 2)
+    assert [x.shape for x in shaped] == [(3, 2, 1), (2, 3, 1), (1, 6), (3, 2)]
     assert_array_equal(t.clamp(min=1, max=4).pow(2), M.clip(1, 4) ** 2)
     assert (t.size, t.size(), t.size(1), t.numel(), t.dim()) == (6, (2, 3), 3, 6, 2)
 

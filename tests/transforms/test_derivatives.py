@@ -135,7 +135,7 @@ def test_stop_gradient_and_no_grad_make_constants_in_both_modes(mode):
 def test_a_tensor_that_escaped_is_refused():
     kept = []
     clove.grad(lambda x: kept.append(x) or x)(1.0)
-    with pytest.raises(RuntimeError, match="inside `grad`.*has finished"):
+    with pytest.raises(RuntimeError, match=r"inside `grad`.*has finished"):
         kept[0] * 2
 
 

@@ -113,7 +113,7 @@ class Call(Operation):
         for before, now in zip(self.fingerprint, twin.fingerprint, strict=False):
             if not backend_of(now).xp.all(now == before):
                 raise RuntimeError(
-                    f"Recomputing {node.describe()} gave a different result from the first time, so "
+                    f"Recomputing {node.describe()} gave a different result this time, so "
                     "its gradient would be wrong. Draw random numbers with `clove.rand`, which can "
                     "be replayed, and keep no other state in `forward`."
                 )
@@ -172,7 +172,7 @@ class Call(Operation):
                 g[i] if i in g else full(shape, 0, like, dtype)
                 for i, (_, shape, dtype) in enumerate(node.outputs)
             ]
-        shapes = [parent and parent.shape for parent in wanted]
+        shapes = [None if parent is None else parent.shape for parent in wanted]
         return run_rule(self, "backward", saved[-1], saved[:-1], upstream, shapes)
 
     # Forward mode and batching
@@ -195,7 +195,7 @@ class Call(Operation):
             return self._batch_by_rule(values, batched, count)
         if not count:
             raise ValueError(
-                f"`{self.name}` has no `vmap` rule and no example to loop over, in {locate(here())}."
+                f"`{self.name}` has no `vmap` rule, and the batch is empty, in {locate(here())}."
             )
         outs, memos = [], []
         for i in range(count):

@@ -28,7 +28,7 @@ class Untracked(Operation):
     def __init__(self, call: Call, reason: str) -> None:
         super().__init__(f"{call.name} rule", lambda g: self.refuse(), kernel=lambda _, x, *deps: x)
         self.message = (
-            f"`{call.name}` cannot be differentiated twice: {reason}. Keep only inputs and outputs, "
+            f"`{call.name}` cannot be differentiated twice: {reason}. Keep inputs and outputs, "
             "with `ctx.save_for_backward`, and compute from them in Clove's operations."
         )
 
