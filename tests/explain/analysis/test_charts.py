@@ -1,0 +1,107 @@
+"""The data behind the Gradient flow and Memory panels."""
+
+import gc
+import json
+import math
+import subprocess
+import sys
+import tracemalloc
+from itertools import pairwise
+
+import pytest
+
+import clove
+from clove.explain.analysis import analyse
+from clove.explain.analysis.flow import magnitudes
+from clove.explain.names import Names
+from clove.explain.recording import Recording
+
+MB = 10**6
+
+
+def recorded(loss):
+    return Recording(loss, clove.ones_like(loss))
+
+
+def analysed(loss):
+    recording = recorded(loss)
+    return analyse(recording, Names(recording.graph.order))
+
+
+@pytest.mark.parametrize("count", [4, 400_000])
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_float32_norms_neither_underflow_nor_overflow(backend, scale, count):
+    x = clove.ones(count, dtype="float32", requires_grad=True)
+    loss = (clove.relu(x) * scale).sum()
+    expected = math.log10(scale * math.sqrt(count))
+    assert magnitudes(recorded(loss))[0] == pytest.approx(expected, abs=1e-3)
+    assert clove.diagnose(loss) == []
+
+
+def test_flow_has_each_depth_and_marks_zero_and_nan():
+    x = clove.zeros(1, requires_grad=True)
+    points = analysed((x.sqrt() * 0 * 100).sum())["flow"]["points"]
+    assert [(each["depth"], each["text"]) for each in points] == [
+        *((4, "NaN"), (3, "0"), (2, "100"), (1, "1"), (0, "1"))
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_analysis_of_a_long_faulty_graph_is_small_and_is_json():
+    h = clove.array(0.0, requires_grad=True)
+    for _ in range(2500):
+        h = clove.sqrt(h) * clove.array(1.0, requires_grad=True)
+    analysis = analysed(h)
+    assert [each["kind"] for each in analysis["findings"]] == ["nonfinite"]
+    assert len(json.dumps(analysis, allow_nan=False)) < 100_000
+
+
+def test_a_buffer_that_two_nodes_save_counts_once():
+    x = clove.ones(1000, dtype="float32", requires_grad=True)
+    memory = analysed((clove.sin(x) + clove.cos(x)).sum())["memory"]
+    assert memory["peak"] == 4000
+    assert [(each["name"], each["bytes"]) for each in memory["holders"]] == [("x", 4000)]
+
+
+def sines(checkpointed):
+    def block(h):
+        for _ in range(10):
+            h = clove.sin(h)
+        return h
+
+    h = clove.ones(MB // 8, requires_grad=True) + 1
+    for _ in range(4):
+        h = (clove.checkpoint(block) if checkpointed else block)(h)
+    return h.sum()
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_the_memory_curve_agrees_with_tracemalloc_at_every_step(checkpointed):
+    with clove.use_backend("numpy"):
+        memory = analysed(sines(checkpointed))["memory"]
+        gc.collect()
+        tracemalloc.start()
+        try:
+            loss = sines(checkpointed)
+            measured, steps = [tracemalloc.get_traced_memory()[0]], loss.backward_steps()
+            while next(steps, None):
+                measured.append(tracemalloc.get_traced_memory()[0])
+        finally:
+            tracemalloc.stop()
+    curve = dict(map(tuple, memory["curve"]))
+    # Beside the saved values there is the leaf and, once the sum's rule has run, one gradient.
+    assert memory["afterForward"] == pytest.approx(measured[0] - MB, abs=0.2 * MB)
+    for position, held in list(enumerate(measured))[2:]:
+        assert curve[position] == pytest.approx(held - 2 * MB, abs=0.2 * MB)
+    assert memory["peak"] == (13 if checkpointed else 40) * MB
+    backward = [count for time, count in memory["curve"] if time >= 0]
+    assert sum(after > before for before, after in pairwise(backward)) == 4 * checkpointed
+
+
+def test_diagnose_loads_neither_the_widgets_nor_graphviz():
+    code = (
+        "import sys, clove; assert 'clove.explain' not in sys.modules;"
+        "clove.diagnose(clove.ones((), requires_grad=True)); clove.Finding; clove.detect_anomaly;"
+        "assert not {'anywidget', 'graphviz', 'pygraphviz', 'clove.draw'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
