@@ -7,7 +7,7 @@ every platform. A card is as large as it will ever need to be, so that it never 
 import unicodedata
 from typing import NamedTuple
 
-from clove.explain.data import Card, Story, Summary, title
+from clove.explain.data import Card, Contents, Story, Summary, title
 
 HEADING = 32
 LINE = 24
@@ -36,6 +36,12 @@ def brief(summary: Summary) -> str:
     return summary["text"] if summary["form"] == "number" else shape_text(summary).replace(" ", "")
 
 
+def edge_label(story: Story, array: int) -> str:
+    """A folded picture needs its width for cards, which give the shapes in any case."""
+    summary = story["arrays"][array]
+    return "" if story["folded"] and summary["form"] != "number" else brief(summary)
+
+
 def shape_text(summary: Summary) -> str:
     return str(tuple(summary["shape"]))
 
@@ -53,38 +59,57 @@ def rows_of(story: Story) -> list[list[Row]]:
         for send in step["sends"]:
             operand = story["edges"][send["edge"]]["operand"]
             parts[operand].append(arrays[send["sent"]])
-            totals[operand].append(arrays[send["total"]])
+            if send["total"] is not None:
+                totals[operand].append(arrays[send["total"]])
 
-    table = []
+    table, slim = [], story["folded"]
     for index, card in enumerate(story["cards"]):
         if card["kind"] == "junction":
             table.append([_saved_row(card)])
+            continue
+        if card["group"] and card["kind"] == "leaf":
+            table.append([_contents_row(card["group"])])
             continue
         value = [] if card["value"] is None else [arrays[card["value"]]]
         final = [] if card["gradient"] is None else [arrays[card["gradient"]]]
         shared = len(users[index]) > 1
         rows = [
-            _array_row("value", 40, value),
-            _array_row("gradient", 68 if shared else 36, totals[index] + final),
+            _array_row("value", 40, value, slim),
+            _array_row("gradient", 68 if shared else 36, totals[index] + final, slim),
         ]
-        if shared:
-            rows.append(_sum_row(users[index], parts[index]))
+        if card["group"]:
+            rows.append(_contents_row(card["group"]))
+        elif shared:
+            rows.append(_sum_row(users[index], parts[index], 1 if slim else 3))
         if card["kind"] == "operation":
             rows.append(_saved_row(card))
         table.append(rows)
     return table
 
 
-def card_size(card: Card, rows: list[Row]) -> tuple[int, int]:
-    beside_title = 36 if card["kind"] == "leaf" else 28
+def card_size(card: Card, rows: list[Row], turn: int) -> tuple[int, int]:
+    badge = 32 if card["group"] else 28 if turn < 10 else 19 + 8 * len(str(turn))
+    beside_title = 36 if card["kind"] == "leaf" else badge
     widths = [text_width(title(card), 15) + beside_title, *(row.width for row in rows)]
     width = max(_NARROWEST, round(max(widths)) + 2 * PADDING + 2)
     return width, HEADING + sum(row.height for row in rows) + 8
 
 
-def _array_row(name: str, label_width: int, summaries: list[Summary]) -> Row:
+def _array_row(name: str, label_width: int, summaries: list[Summary], slim: bool) -> Row:
+    """In a `slim` row, a heat map stands beside the label, with its shape and range beneath."""
+    if slim and summaries and summaries[0]["form"] == "heat":
+        facts = max(_array_size(each)[0] for each in summaries) - THUMBNAIL - 6
+        return Row(name, max(facts, THUMBNAIL + 40) + label_width - 36, 74)
     sizes = [(56.0, LINE), *map(_array_size, summaries)]
     return Row(name, label_width + max(w for w, _ in sizes), max(h for _, h in sizes))
+
+
+def _contents_row(contents: Contents) -> Row:
+    return Row(
+        "contents",
+        max(text_width(contents["size"], 11.5), text_width(contents["operations"], 10)),
+        38 if contents["operations"] else LINE,
+    )
 
 
 def _array_size(summary: Summary) -> tuple[float, int]:
@@ -103,9 +128,10 @@ def column_widths(summary: Summary) -> list[float]:
     return [max(width, 16) + 9 for width in widest]
 
 
-def _sum_row(users: list[str], parts: list[Summary]) -> Row:
+def _sum_row(users: list[str], parts: list[Summary], most_named: int) -> Row:
     names = list(dict.fromkeys(users))
-    waiting = max(text_width(", ".join(sorted(names, key=len)[-3:]), 13), 64 * (len(names) > 3))
+    longest = ", ".join(sorted(names, key=len)[-most_named:])
+    waiting = max(text_width(longest, 13), 64 * (len(names) > most_named))
     numbers = len(parts) == 2 and parts[0]["form"] == "number"
     written = " + ".join(part["text"] for part in parts) if numbers else f"{len(parts)} parts"
     return Row("sum", max(64 + waiting, 50 + text_width(written, 13)), LINE)

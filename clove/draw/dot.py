@@ -49,24 +49,43 @@ def make_dot(
     show_intermediate_outs: bool = False,
     show_saved: bool = False,
     show_grads: bool = False,
+    fold: bool | None = None,
+    unfold: str | Iterable[str] = (),
 ) -> graphviz.Digraph:
     """Draw the operations and leaves that `outputs` were computed from.
 
     `show_intermediate_outs`: show each node's value.
     `show_saved`: show what each operation has saved for backward.
     `show_grads`: show the gradients that backward has left.
+    `fold`: draw each module, call or loop as one card. By default, a graph of over 48 nodes is.
+    `unfold`: the names of groups to open.
 
     The drawing shows what is held at this moment, and recomputes nothing.
     """
     if not outputs:
         raise TypeError("make_dot needs at least one tensor, as in `make_dot(loss)`.")
-    graph = snapshot(outputs, values=show_intermediate_outs, saved=show_saved, grads=show_grads)
+    graph = snapshot(
+        outputs,
+        values=show_intermediate_outs,
+        saved=show_saved,
+        grads=show_grads,
+        fold=fold,
+        unfold=[unfold] if isinstance(unfold, str) else unfold,
+    )
     drawing = Drawing(
         "graph",
         graph_attr={"rankdir": "LR", "ranksep": "0.4", "bgcolor": "transparent"},
         node_attr={"shape": "plain", "fontname": "Courier,monospace", "fontsize": str(_FONT_SIZE)},
         edge_attr={"color": "#8e99ad", "arrowsize": "0.7", "penwidth": "1.2"},
     )
+    if any(card["group"] for card in graph["cards"]):
+        caption = (
+            f"Folded: {graph['nodes']:,} nodes in {len(graph['cards'])} cards. "
+            "Open a group with unfold='its name'."
+        )
+        drawing.attr(
+            label=caption, fontname="Helvetica,sans-serif", fontcolor="#727d92", fontsize="11"
+        )
     uses = Counter(edge["operand"] for edge in graph["edges"])
     labels = []
     for index, card in enumerate(graph["cards"]):
@@ -94,6 +113,10 @@ _Row = tuple[str, list[str], str]
 def _rows(graph: Snapshot, index: int, values: bool, saved: bool, grads: bool) -> Iterator[_Row]:
     card, shape, lost = graph["cards"][index], tuple(graph["shapes"][index]), graph["lost"][index]
     arrays, single = graph["arrays"], card["kind"] != "junction"
+    if group := card["group"]:
+        yield "folded", group["size"].split(", "), still.MUTED
+        if card["kind"] == "leaf":
+            return
     if values and single and card["value"] is not None:
         yield "value", _lines(arrays[card["value"]]), still.VALUE
     elif values and single:
@@ -101,7 +124,7 @@ def _rows(graph: Snapshot, index: int, values: bool, saved: bool, grads: bool) -
         yield "value", [f"{shape} {absence}" if shape else absence], still.MUTED
     elif shape:
         yield "shape", [str(shape)], still.MUTED
-    if saved and lost and card["kind"] != "output":
+    if saved and lost and card["kind"] not in ("output", "group"):
         yield "saved", [lost], still.MUTED
     for held in card["saved"]:
         assert held["array"] is not None

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypedDict
 
-from clove.draw.cards import HEADING, brief, card_size, rows_of, text_width
+from clove.draw.cards import HEADING, card_size, edge_label, rows_of, text_width
 from clove.draw.engine import DrawingError, run_graphviz
 from clove.explain.data import Story
 
@@ -40,6 +40,7 @@ class Route(TypedDict):
     boxes: list[int]
     path: str
     label: list[float]
+    text: str
 
 
 class Layout(TypedDict):
@@ -66,7 +67,7 @@ class _Wire:
     """An edge, as the places that it passes and its height at each."""
 
     places: list[_Place]
-    label_width: float
+    label: str
     labelled: int
     """The label stands in the gap after this place, where the wire is by itself."""
     heights: list[float] = field(default_factory=list)
@@ -75,11 +76,13 @@ class _Wire:
 
 def lay_out(story: Story) -> Layout:
     rows = rows_of(story)
-    cards, ends = _columns(story, list(map(card_size, story["cards"], rows)))
+    turns = {step["card"]: step["position"] for step in story["steps"]}
+    sizes = [card_size(card, rows[i], turns.get(i, 0)) for i, card in enumerate(story["cards"])]
+    cards, ends = _columns(story, sizes)
     wires = _wires(story, ends)
     places = [*cards, *dict.fromkeys(place for wire in wires for place in wire.places[1:-1])]
     _choose_heights(places, wires)
-    sides = _space_columns(places, wires)
+    sides = _space_columns(places, wires, narrowest=48 if story["folded"] else 60)
     _spread_ends(wires)
     _separate_labels(wires)
 
@@ -145,8 +148,8 @@ def _wires(story: Story, ends: list[tuple[_Place, _Place]]) -> list[_Wire]:
         elif leaving[operand] > MOST_USES:
             trunk, labelled = ("from", operand), len(columns)
         between = [waypoints.setdefault((trunk, each), _Place(each)) for each in columns]
-        label = brief(story["arrays"][sent[index]]) if index in sent else ""
-        wires.append(_Wire([operand, *between, user], text_width(label, 13), labelled))
+        label = edge_label(story, sent[index]) if index in sent else ""
+        wires.append(_Wire([operand, *between, user], label, labelled))
     if len(waypoints) > _MOST_WAYPOINTS:
         raise DrawingError(
             "This graph has too many long edges to draw. Draw a smaller part of the computation."
@@ -180,15 +183,17 @@ def _choose_heights(places: list[_Place], wires: list[_Wire]) -> None:
         place.y = round(place.y - top)
 
 
-def _space_columns(places: list[_Place], wires: list[_Wire]) -> dict[int, tuple[float, float]]:
+def _space_columns(
+    places: list[_Place], wires: list[_Wire], narrowest: int
+) -> dict[int, tuple[float, float]]:
     """Set each place's `x`, leaving room for labels. Returns the two sides of each column."""
     widths: dict[int, float] = defaultdict(float)
-    gaps: dict[int, float] = defaultdict(lambda: 60)
+    gaps: dict[int, float] = defaultdict(lambda: narrowest)
     for place in places:
         widths[place.column] = max(widths[place.column], place.width)
     for wire in wires:
         column = wire.places[wire.labelled].column
-        gaps[column] = max(gaps[column], round(wire.label_width) + 40)
+        gaps[column] = max(gaps[column], round(text_width(wire.label, 13)) + 40)
     sides, left = {}, 0.0
     for column in sorted(widths, reverse=True):
         sides[column] = (left, left + widths[column])
@@ -248,5 +253,8 @@ def _route(wire: _Wire, sides: dict[int, tuple[float, float]], box: dict[_Place,
         )
     path.append(f"L{last.x - last.width / 2 - 1:.0f} {wire.heights[-1]:.0f}")
     return Route(
-        boxes=[box[first], box[last]], path="".join(path), label=[label_x, round(wire.label_y)]
+        boxes=[box[first], box[last]],
+        path="".join(path),
+        label=[label_x, round(wire.label_y)],
+        text=wire.label,
     )

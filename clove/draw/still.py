@@ -41,9 +41,8 @@ def _edges(story: Story, layout: Layout) -> Iterator[str]:
         x, y = re.findall(r"-?\d+", route["path"])[-2:]
         yield f'<path d="{route["path"]}" fill="none" stroke="#8e99ad" stroke-width="1.6"/>'
         yield f'<path d="M{x} {y}l-9-4.5v9z" fill="#8e99ad"/>'
-    for send in (send for step in story["steps"] for send in step["sends"]):
-        x, y = layout["routes"][send["edge"]]["label"]
-        label = "←" + cards.brief(story["arrays"][send["sent"]])
+    for route in (route for route in layout["routes"] if route["text"]):
+        (x, y), label = route["label"], "←" + route["text"]
         half = cards.text_width(label, 13) / 2
         area = f'x="{x - half - 2:.0f}" y="{y - 9}" width="{2 * half + 4:.0f}" height="18"'
         yield f'<rect {area} fill="{_PAPER}"/>{_text(x + half, y, label, GRADIENT)}'
@@ -69,6 +68,11 @@ def _card(story: Story, box: Box) -> Iterator[str]:
             label, array, colour = arrays[name]
             summary = None if array is None else story["arrays"][array]
             yield from _array(summary, right, middle, colour)
+            if summary and summary["form"] == "heat" and story["folded"]:
+                middle -= 26  # a slim card has no room for the label beside the shape
+        elif name == "contents" and card["group"]:
+            yield _text(right, middle, card["group"]["size"], MUTED, ' font-size="11.5"')
+            continue
         elif name == "saved":
             label = "saved"
             names = ", ".join(held["name"] for held in card["saved"])

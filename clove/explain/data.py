@@ -1,7 +1,7 @@
 """The plain data that every picture is drawn from.
 
-Everything here is JSON. Records refer to one another by position: an `array` is an index into
-`arrays`, a `card` into `cards`, and so on. Numbers travel as the text that is shown, which also
+Everything here is JSON. Records refer to one another by number: an `array` is a key of `arrays`,
+a `card` is an index into `cards`, and so on. Numbers travel as the text that is shown, which also
 carries NaN and infinity, as JSON cannot. `clove/widgets/js/types.d.ts` mirrors this module.
 """
 
@@ -63,13 +63,30 @@ class Source(TypedDict):
     lines: dict[str, str]
 
 
-class Card(TypedDict):
-    """One node of the graph."""
+class Contents(TypedDict):
+    """What a closed group holds."""
 
+    key: str
+    size: str  # "24 ops, 12 leaves"
+    operations: str  # the commonest, as many as fit
+
+
+class OpenGroup(TypedDict):
+    key: str
+    name: str
+    depth: int  # how many open groups it lies in
+    cards: list[int]
+
+
+class Card(TypedDict):
+    """One node of the graph, or a closed group, which shows the numbers of its last operation."""
+
+    node: int  # in a story, its place in the whole graph, oldest first
+    group: Contents | None
     name: str
     expression: str  # "a * b"; empty for a leaf
     # A junction is an operation with several outputs, each of which has a card of its own.
-    kind: Literal["leaf", "operation", "junction", "output"]
+    kind: Literal["leaf", "operation", "junction", "output", "group"]
     value: int | None
     gradient: int | None  # once complete, and after any hooks
     saved: list[Held]
@@ -79,7 +96,7 @@ class Card(TypedDict):
 
 
 class Edge(TypedDict):
-    """One use of a card as an operand of another."""
+    """One use of a card as an operand of another; to or from a closed group, all such uses."""
 
     operand: int
     user: int
@@ -105,15 +122,16 @@ class Send(TypedDict):
 
     edge: int
     sent: int
-    total: int  # all that has reached the operand, this included
+    total: int | None  # all that has reached the operand; None if it went elsewhere in a group
     equations: list[list[Term]]
     note: str  # in this and all other sentences, code stands between backticks
 
 
 class StepData(TypedDict):
-    """One turn of the backward pass."""
+    """One turn of the backward pass, or all the turns in a closed group."""
 
     card: int
+    position: int  # how many turns are done after it
     sends: list[Send]
     notes: list[str]
     error: str
@@ -124,7 +142,10 @@ class Diagram(TypedDict):
 
     cards: list[Card]
     edges: list[Edge]
-    arrays: list[Summary]
+    arrays: dict[int, Summary]  # an array keeps its number in every picture of one pass
+    opened: list[OpenGroup]
+    folded: bool
+    nodes: int  # in the whole graph
 
 
 class Snapshot(Diagram):
@@ -144,6 +165,16 @@ class Story(Diagram):
     opening: list[Term]
     introduction: str
     conclusion: str
+
+
+class Index(TypedDict):
+    """What a search needs of every node, folded away or not. Each list but `sites` is by node."""
+
+    names: list[str]
+    operations: list[str]
+    positions: list[int | None]  # of its step or, for a leaf, of the last step to reach it
+    sites: list[list[tuple[str, int]]]  # a source's label and a line, and then the callers'
+    site_of: list[int]
 
 
 def title(card: Card) -> str:

@@ -2,34 +2,24 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from clove.backends import Array
 from clove.core.graph import Graph
 from clove.core.levels import OUTPUT
 from clove.core.node import Junction, Node
 from clove.core.tensor import Tensor, innermost
-from clove.explain.data import Card, Edge, Held, Snapshot
+from clove.explain.data import Card, Held, Snapshot
 from clove.explain.expressions import Symbol, call, write
+from clove.explain.folding import Cut, Folding, check_size
 from clove.explain.names import Names, printable
 from clove.explain.summaries import Arrays, is_array
 
-MOST_CARDS = 400
 _LONGEST_EXPRESSION = 40
 _MOST_OPERANDS = 8
+_MOST_HELD = 32
 
 SavedValues = Iterable[tuple[int | None, str, Array]]
-
-
-class TooLarge(ValueError):
-    """A graph has more nodes than one picture can show."""
-
-
-def check_size(order: Sequence[Node]) -> None:
-    if len(order) > MOST_CARDS:
-        raise TooLarge(
-            f"This graph has {len(order):,} nodes, and a picture shows at most {MOST_CARDS}. "
-            "Draw a smaller part: fewer layers or turns of a loop, or `detach()` an earlier result."
-        )
 
 
 def held(graph: Graph, node: Node) -> Array:
@@ -76,16 +66,37 @@ def name_saved(node: Node, saved: SavedValues, names: Names) -> dict[str, Array]
 
 
 def card(
-    node: Node, names: Names, arrays: Arrays, value: Array, gradient: Array, saved: SavedValues
+    cut: Cut,
+    number: int,
+    names: Names,
+    arrays: Arrays,
+    value: Array,
+    gradient: Array,
+    saved: SavedValues,
 ) -> Card:
+    node, group = cut.items[number]
+    if group is not None:
+        single = node.op is not None and not isinstance(node, Junction)
+        return Card(
+            node=number,
+            group=cut.contents(number),
+            name=group.name,
+            expression="",
+            kind="group" if node.op else "leaf",
+            value=arrays.add_if_held(innermost(value)) if single else None,
+            gradient=arrays.add_if_held(innermost(gradient)) if single else None,
+            saved=[],
+            constants=[],
+            restored=None,
+            span=None,
+        )
     several = isinstance(node, Junction)
-    kept = name_saved(node, saved, names)
-    constants = {
-        names.operand(node, i): node.operand(i)
-        for i, parent in enumerate(node.parents)
-        if parent is None and is_array(node.operand(i))
-    }
+    kept = dict(islice(name_saved(node, saved, names).items(), _MOST_HELD))
+    slots = (i for i, p in enumerate(node.parents) if p is None and is_array(node.operand(i)))
+    constants = {names.operand(node, i): node.operand(i) for i in islice(slots, _MOST_HELD)}
     return Card(
+        node=number,
+        group=None,
         name=names[node],
         expression=expression(node, names),
         kind=(
@@ -110,37 +121,33 @@ def card(
     )
 
 
-def number_edges(order: Sequence[Node]) -> dict[tuple[Node, int], int]:
-    """The number of each edge, by its user and which of the user's operands it is."""
-    slots = ((node, i) for node in order for i, parent in enumerate(node.parents) if parent)
-    return {slot: number for number, slot in enumerate(slots)}
-
-
-def edges(order: Sequence[Node]) -> list[Edge]:
-    index = {node: number for number, node in enumerate(order)}
-    return [
-        Edge(operand=index[parent], user=index[node])
-        for node in order
-        for parent in filter(None, node.parents)
-    ]
-
-
-def snapshot(outputs: Sequence[Tensor], *, values: bool, saved: bool, grads: bool) -> Snapshot:
+def snapshot(
+    outputs: Sequence[Tensor],
+    *,
+    values: bool,
+    saved: bool,
+    grads: bool,
+    fold: bool | None = None,
+    unfold: Iterable[str] = (),
+) -> Snapshot:
     """The graph behind `outputs`, with what it holds now. Nothing is recomputed."""
     graph = Graph(*outputs)
     check_size(graph.order)
-    names, arrays = Names(graph.order), Arrays()
-    cards = []
-    for node in graph.order:
+    folding, names, arrays = Folding(graph.order, fold), Names(graph.order), Arrays()
+    cut = folding.cut([*folding.at_first(), *(k for name in unfold for k in folding.named(name))])
+    faces, cards = [item.face for item in cut.items], []
+    for number, node in enumerate(faces):
         value = held(graph, node) if values else None
         gradient = node.grad if grads else None
-        cards.append(
-            card(node, names, arrays, value, gradient, node.saved_values() if saved else ())
-        )
+        kept = node.saved_values() if saved else ()
+        cards.append(card(cut, number, names, arrays, value, gradient, kept))
     return Snapshot(
         cards=cards,
-        edges=edges(graph.order),
-        arrays=arrays.summaries,
-        shapes=[list(node.shape) for node in graph.order],
-        lost=["dropped" if node.dropped else "freed" if node.freed else "" for node in graph.order],
+        edges=cut.edges,
+        arrays=dict(enumerate(arrays.summaries)),
+        opened=cut.opened,
+        folded=folding.folds,
+        nodes=len(graph.order),
+        shapes=[list(node.shape) for node in faces],
+        lost=["dropped" if node.dropped else "freed" if node.freed else "" for node in faces],
     )

@@ -64,6 +64,16 @@ class Equations:
         joined = [term for addend in addends for term in (sign(" + "), addend)][1:]
         return [total, sign(" = "), *joined]
 
+    def in_bulk(
+        self, sender: str, receiver: Node, sent: Array, total: Array, complete: bool
+    ) -> list[list[Term]]:
+        """What a whole group sent to `receiver`, and the total, if others have sent to it too."""
+        whole, caption = self.derivative(receiver), f"sent to {self._names[receiver]}"
+        if sent is total and complete:
+            return [[self._gradient(caption, whole, sent)]]
+        so_far = self._gradient("total" if complete else "so far", whole, total)
+        return [[self._gradient(caption, f"via {sender}", sent), sign("   "), so_far]]
+
     def _right_side(self, turn: Turn, slot: int) -> list[Term]:
         node, formula = turn.node, self._formulas.of(turn, slot)
         assert node.op is not None

@@ -14,10 +14,10 @@ from itertools import count
 
 from clove.core.levels import OUTPUT
 from clove.core.node import Junction, Node
-from clove.core.source import assigned_name
-from clove.core.tensor import innermost, node_of
+from clove.core.source import Site, assigned_name
+from clove.core.tensor import Tensor, innermost, node_of
 from clove.explain.summaries import is_array, number
-from clove.explain.variables import live_tensors
+from clove.explain.variables import reachable
 
 LONGEST = 24
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -27,7 +27,14 @@ def printable(text: str, most: int = LONGEST) -> str:
     """`text` on one line, with its middle left out if it is long."""
     if len(text) > most:
         text = text[: most // 2] + "…" + text[-(most - most // 2 - 1) :]
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else " " if each.isspace() else "�" for each in text)
+
+
+def place_of(site: Site) -> tuple[int, ...]:
+    """A key for a site. Code objects are slow to hash, and equal code in two cells is equal."""
+    return (*map(id, site[::2]), *site[1::2])
 
 
 class Names:
@@ -38,9 +45,10 @@ class Names:
         # Variables are read at once, since they may be gone by the time that a name is wanted.
         self._variables: dict[Node, list[str]] = defaultdict(list)
         self._constants: dict[int, str] = {}
+        self._assigned: dict[tuple[int, ...], str | None] = {}
         members = set(order)
         given = {id(node.operand(i)) for node in order for i in node.given or ()}
-        for path, tensor in live_tensors():
+        for path, tensor in reachable(Tensor):
             if (node := node_of(tensor)) in members:
                 self._variables[node].append(path)
             elif id(innermost(tensor)) in given:
@@ -96,7 +104,7 @@ class Names:
         """
         by_site = defaultdict(list)
         for node in self._order:
-            by_site[(*map(id, node.site[::2]), *node.site[1::2])].append(node)
+            by_site[place_of(node.site)].append(node)
         results: set[Node] = set()
         for nodes in by_site.values():
             ops = [node.op for node in nodes]
@@ -123,7 +131,11 @@ class Names:
 
     def _aliases(self, node: Node) -> list[str | None]:
         """What `node` was assigned to, and then the variables that hold it."""
-        assigned = assigned_name(node.site) if node in self._results else None
+        assigned = None
+        if node in self._results:
+            if (place := place_of(node.site)) not in self._assigned:
+                self._assigned[place] = assigned_name(node.site)
+            assigned = self._assigned[place]
         return [assigned, *self._variables.get(node, [])]
 
     def _own_name(self, node: Node) -> str | None:

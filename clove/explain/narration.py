@@ -1,23 +1,19 @@
-"""Tells a recorded pass as a story: what each step sends, frees and waits for, and why."""
+"""Puts a recorded pass into words: what each step sends, frees and waits for, and why."""
 
-import linecache
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from clove.core.backward import Turn
 from clove.core.levels import OUTPUT
 from clove.core.node import Node
 from clove.core.shaping import broadcast_axes
 from clove.explain import diagram
-from clove.explain.data import Send, Source, Span, StepData, Story
+from clove.explain.data import Send, StepData
 from clove.explain.equations import Equations
 from clove.explain.names import Names, printable
 from clove.explain.recording import Arrival, Recording, saved_in
 from clove.explain.summaries import Arrays
-
-_CONTEXT = 4  # lines of source on either side of an expression
-_LONGEST_LINE = 240
 
 
 class Narrator:
@@ -27,48 +23,27 @@ class Narrator:
         self.recording = recording
         self.order = recording.graph.order
         self.names, self.arrays = Names(self.order), Arrays()
-        self._equations = Equations(recording, self.names, self.arrays)
-
-    def story(self) -> Story:
-        """The whole graph and all its steps. Raises `TooLarge` rather than take long."""
-        diagram.check_size(self.order)
-        recording, last = self.recording, len(self.recording.turns)
-        values, sources = recording.values(), _Sources()
-        saved = {turn.node: saved_in(turn) for turn in recording.turns}
-        cards = []
-        for node in self.order:
-            gradient = recording.gradient(node, last)
-            held = saved.get(node) or node.saved_values()
-            card = diagram.card(node, self.names, self.arrays, values[node], gradient, held)
-            card["restored"], card["span"] = recording.restored_at.get(node), sources.span(node)
-            cards.append(card)
-        return Story(
-            cards=cards,
-            edges=diagram.edges(self.order),
-            steps=[self.step(position) for position in range(1, last + 1)],
-            arrays=self.arrays.summaries,
-            sources=sources.listed,
-            root=self.cards[recording.root],
-            seed=self.arrays.add(recording.seed),
-            opening=self._equations.opening(),
-            introduction=self.introduction(),
-            conclusion=self._conclusion(),
-        )
+        self.equations = Equations(recording, self.names, self.arrays)
 
     def step(self, position: int) -> StepData:
-        """The step that leads to `position`."""
+        """The step that leads to `position`, outside any picture: its edges are operands' slots."""
         recording = self.recording
-        turn = recording.turns[position - 1]
-        card = self.cards[turn.node]
+        node = recording.turns[position - 1].node
+        data = StepData(card=self.cards[node], position=position, sends=[], notes=[], error="")
         if recording.failed(position):
-            return StepData(card=card, sends=[], notes=[], error=self._failure(turn.node))
-        sends = [
-            self._send(turn, receiver, count)
-            for receiver in dict.fromkeys(filter(None, turn.node.parents))
-            for count, arrival in enumerate(recording.arrivals[receiver], start=1)
-            if arrival.position == position
-        ]
-        return StepData(card=card, sends=sends, notes=self._notes(turn, position), error="")
+            data["error"] = self.failure()
+            return data
+        for receiver in dict.fromkeys(filter(None, node.parents)):
+            arrivals = recording.arrivals[receiver]
+            first, end = (
+                bisect_left(arrivals, each, key=lambda arrival: arrival.position)
+                for each in (position, position + 1)
+            )
+            data["sends"] += [
+                self.send(receiver, i + 1, arrivals[i].slot) for i in range(first, end)
+            ]
+        data["notes"].append(self.notes(position))
+        return data
 
     def introduction(self) -> str:
         root = self._code(self.recording.root)
@@ -79,25 +54,26 @@ class Narrator:
             "gradient is complete, and sends each of its operands a share."
         )
 
-    def _conclusion(self) -> str:
+    def conclusion(self) -> str:
         leaves = [node for node in self.order if node.op is None and self.recording.arrivals[node]]
         reached = f" The gradient has reached {self._listed(leaves)}." if leaves else ""
         return f"That was the last step.{reached}"
 
-    def _failure(self, node: Node) -> str:
-        error = self.recording.error
+    def failure(self) -> str:
+        node, error = self.recording.turns[-1].node, self.recording.error
         return printable(
             f"The pass stopped at {self.names[node]}, with {type(error).__name__}: {error}", 600
         )
 
-    def _send(self, turn: Turn, receiver: Node, count: int) -> Send:
+    def send(self, receiver: Node, count: int, edge: int) -> Send:
         """The `count`th contribution that `receiver` gets."""
         arrivals = self.recording.arrivals[receiver][:count]
         arrival, uses = arrivals[-1], self._uses[receiver]
+        turn = self.recording.turns[arrival.position - 1]
         awaited = self._awaited(receiver, arrival)
-        equations = [self._equations.rule(turn, arrival, shared=len(uses) > 1)]
+        equations = [self.equations.rule(turn, arrival, shared=len(uses) > 1)]
         if count > 1:
-            equations.append(self._equations.running_sum(receiver, arrivals, not awaited))
+            equations.append(self.equations.running_sum(receiver, arrivals, not awaited))
 
         name, notes = self._code(receiver), []
         wide = tuple(turn.unreduced[arrival.slot].shape)
@@ -116,7 +92,7 @@ class Narrator:
             every = "Both" if len(uses) == 2 else f"All {len(uses)}"
             notes.append(f"{every} uses of {name} have reported: its gradient is complete.")
         return Send(
-            edge=self._edges[turn.node, arrival.slot],
+            edge=edge,
             sent=self.arrays.add(arrival.sent),
             total=self.arrays.add(arrival.total),
             equations=equations,
@@ -125,11 +101,14 @@ class Narrator:
 
     def _awaited(self, receiver: Node, arrival: Arrival) -> list[Node]:
         """The users that have yet to report. The pass goes from the newest node to the oldest."""
-        now = (arrival.sender.serial, -arrival.slot)
-        later = (user for user, slot in self._uses[receiver] if (user.serial, -slot) < now)
-        return list(dict.fromkeys(later))
+        uses, sender = self._uses[receiver], arrival.sender
+        older = uses[: bisect_left(uses, sender.serial, key=lambda user: user.serial)]
+        again = [sender] if receiver in sender.parents[arrival.slot + 1 :] else []
+        return [*dict.fromkeys(older), *again]
 
-    def _notes(self, turn: Turn, position: int) -> list[str]:
+    def notes(self, position: int) -> str:
+        """What else there is to say of the step that leads to `position`."""
+        turn = self.recording.turns[position - 1]
         notes, node = [], turn.node
         if turn.recomputed:
             again = self._listed(turn.recomputed)
@@ -137,21 +116,21 @@ class Narrator:
         if node.hooks:
             notes.append(f"The gradient of {self._code(node)} went through its hook first.")
         if saved := diagram.name_saved(node, saved_in(turn), self.names):
-            them = _prose([_quoted(name) for name in saved])
+            them = _prose([quoted(name) for name in saved])
             notes.append(f"The saved {them} {'is' if len(saved) == 1 else 'are'} now freed.")
         if position < len(self.recording.turns):
             notes.append(self._why_next(self.recording.turns[position].node))
-        return [" ".join(notes)]
+        return " ".join(notes)
 
     def _why_next(self, node: Node) -> str:
-        users = list(dict.fromkeys(user for user, _ in self._uses[node]))
+        users = list(dict.fromkeys(self._uses[node]))
         if all(user.op is OUTPUT for user in users):
             return f"Next is {self._code(node)}: the gradients of all its outputs are complete."
         who = "its only user, {}, has" if len(users) == 1 else "all its users, {}, have"
         return f"Next is {self._code(node)}: {who.format(self._listed(users))} reported."
 
     def _code(self, node: Node) -> str:
-        return _quoted(self.names[node])
+        return quoted(self.names[node])
 
     def _listed(self, nodes: Sequence[Node]) -> str:
         if len(nodes) <= 5:
@@ -160,48 +139,20 @@ class Narrator:
 
     @cached_property
     def cards(self) -> dict[Node, int]:
-        """The number of each node's card."""
+        """Each node's place in `order`."""
         return {node: index for index, node in enumerate(self.order)}
 
     @cached_property
-    def _edges(self) -> dict[tuple[Node, int], int]:
-        return diagram.number_edges(self.order)
-
-    @cached_property
-    def _uses(self) -> dict[Node | None, list[tuple[Node, int]]]:
+    def _uses(self) -> dict[Node | None, list[Node]]:
+        """Each node's users, oldest first, and once for each use."""
         uses = defaultdict(list)
-        for user, slot in self._edges:
-            uses[user.parents[slot]].append((user, slot))
+        for user in self.order:
+            for parent in user.parents:
+                uses[parent].append(user)
         return uses
 
 
-class _Sources:
-    """Gathers the lines around each node's expression."""
-
-    def __init__(self) -> None:
-        self.listed: list[Source] = []
-        self._indices: dict[str, int] = {}
-
-    def span(self, node: Node) -> Span | None:
-        source = node.source
-        lines = linecache.getlines(source.file)
-        if not source.text or source.line > len(lines):
-            return None
-        whole_line = (source.line, 0, source.line, len(lines[source.line - 1].rstrip()))
-        first, start, last, end = source.span or whole_line
-        last = min(last, first + 2 * _CONTEXT)
-        if source.file not in self._indices:
-            self._indices[source.file] = len(self.listed)
-            self.listed.append(Source(label=source.label, lines={}))
-        index = self._indices[source.file]
-        for number in range(max(1, first - _CONTEXT), min(len(lines), last + _CONTEXT) + 1):
-            text = lines[number - 1].rstrip()
-            shown = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "…"
-            self.listed[index]["lines"][str(number)] = shown
-        return Span(source=index, start=[first, start], end=[last, end])
-
-
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return "`" + name.replace("`", "ˋ") + "`"
 
 

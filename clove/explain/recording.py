@@ -5,7 +5,7 @@ afterwards is only a matter of reading: no rule and no hook runs a second time.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -38,10 +38,17 @@ class Arrival(NamedTuple):
 class Recording:
     """The pass from `output` that starts with `seed`. Position k is just after `turns[k - 1]`."""
 
-    def __init__(self, output: Tensor, seed: Tensor) -> None:
+    def __init__(
+        self,
+        output: Tensor,
+        seed: Tensor,
+        graph: Graph | None = None,
+        watch: Callable[[Iterator[Turn]], Iterator[Turn]] = iter,
+    ) -> None:
+        """`graph` is `output`'s, if that is at hand. Each turn passes through `watch`."""
         self.root = tape_node(output)
         self.seed = innermost(seed)
-        self.graph = Graph(output)
+        self.graph = graph or Graph(output)
         self.turns: list[Turn] = []
         self.arrivals: dict[Node, list[Arrival]] = defaultdict(list)
         self.error: Exception | None = None
@@ -56,7 +63,7 @@ class Recording:
         self._pass = Pass({self.root: self.seed}, set(order), order=order[::-1], restored=restored)
         self._applied = False
         try:
-            for turn in self._pass.steps():
+            for turn in watch(self._pass.steps()):
                 self._note(turn)
         except Exception as error:
             self.error, node = error, self._pass.current
@@ -113,9 +120,9 @@ class Recording:
             self._pass.commit()
             self._applied = True
 
-    def values(self) -> dict[Node, Array]:
-        """Every node's value at forward time, recomputed if need be; None if that is impossible."""
-        order = self.graph.order
+    def values(self, nodes: Sequence[Node] | None = None) -> dict[Node, Array]:
+        """The forward values of `nodes`, or of all: recomputed if need be, None if impossible."""
+        order = self.graph.order if nodes is None else nodes
         values = {node: held(self.graph, node) for node in order}
         try:
             with np.errstate(all="ignore"):

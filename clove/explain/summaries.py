@@ -5,7 +5,8 @@ A large array is reduced where it lives, by its own backend, and only what is sh
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -112,13 +113,25 @@ class Arrays:
         self.raw: list[Array] = []
         self.summaries: list[Summary] = []
         self._indices: dict[int, int] = {}
+        self._gathered: dict[int, Summary] = {}
 
     def add(self, array: Array) -> int:
         if id(array) not in self._indices:
             self.summaries.append(summarise(array))
             self._indices[id(array)] = len(self.raw)
             self.raw.append(array)
-        return self._indices[id(array)]
+        index = self._indices[id(array)]
+        self._gathered[index] = self.summaries[index]
+        return index
+
+    @contextmanager
+    def gathering(self) -> Iterator[dict[int, Summary]]:
+        """Collects the summaries of just those arrays that are added in the block."""
+        self._gathered = {}
+        try:
+            yield self._gathered
+        finally:
+            self._gathered = {}
 
     def add_if_held(self, array: Array) -> int | None:
         return self.add(array) if is_array(array) else None

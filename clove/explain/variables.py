@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from types import FrameType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from clove.core.tensor import Tensor
 
@@ -18,9 +18,11 @@ _MOST_PER_VARIABLE = 2000
 _MOST_IN_ALL = 50_000
 _NOT_CONTAINERS = (str, int, float, type, ModuleType, FunctionType, MethodType)
 
+T = TypeVar("T")
 
-def live_tensors() -> list[tuple[str, Tensor]]:
-    """Every tensor that the callers can reach, as (`params["W"]`, tensor), the best names first.
+
+def reachable(kind: type[T]) -> list[tuple[str, T]]:
+    """Every `kind` that the callers can reach, as (`params["W"]`, tensor), the best names first.
 
     Outer and earlier variables come first, so a parameter is named for its model, and not for the
     loop variable or the argument that happens to hold it.
@@ -30,7 +32,7 @@ def live_tensors() -> list[tuple[str, Tensor]]:
         for variable in _variables()
         for pair in islice(_contents(*variable), _MOST_PER_VARIABLE)
     )
-    return [pair for pair in islice(reached, _MOST_IN_ALL) if _is(pair[1], Tensor)]
+    return [pair for pair in islice(reached, _MOST_IN_ALL) if _is(pair[1], kind)]
 
 
 def _is(value: Any, kinds: Any) -> bool:

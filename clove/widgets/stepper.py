@@ -1,31 +1,49 @@
 """`step_backward`: a backward pass to walk through, in a notebook or from Python."""
 
 import operator
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import traitlets
 
+from clove.core.graph import Graph
 from clove.core.node import Junction, Node
 from clove.core.tape import seed_for, tape_node
 from clove.core.tensor import Tensor, node_of, wrap
+from clove.explain.folding import check_size
 from clove.explain.narration import Narrator
 from clove.explain.recording import Recording
 from clove.explain.step import Step
-from clove.explain.summaries import look_closely
+from clove.widgets.answers import Answers
+from clove.widgets.progress import Progress
 from clove.widgets.viewer import Viewer
 
 Until: TypeAlias = str | Tensor | Callable[[Step], Any] | None
 
 
-def step_backward(t: Tensor, gradient: Any = None) -> "Stepper":
+class OutOfRange(IndexError, traitlets.TraitError):
+    """A `TraitError` too, since only that makes traitlets undo a change that a page has sent."""
+
+
+def step_backward(t: Tensor, gradient: Any = None, *, fold: bool | None = None) -> "Stepper":
     """Walk through the backward pass from `t`, one operation at a time.
 
     `gradient` is the upstream gradient to start from, as in `t.backward(gradient)`. Neither `.grad`
     nor the graph changes, unless you call `.apply()` on the result.
+
+    `fold`: draw each module, call or loop as one card. By default, a graph of over 48 nodes is.
     """
     tape_node(t)  # refuses anything that has no graph, before a seed is made for it
-    return Stepper(Recording(t, seed_for(t, gradient)))
+    graph = Graph(t)
+    check_size(graph.order)
+    seed, total = seed_for(t, gradient), len(graph.nodes)
+    with Progress() as progress:
+        recording = Recording(
+            t, seed, graph, lambda turns: progress.count(turns, "Backward", total)
+        )
+        progress.say("Drawing")
+        return Stepper(recording, fold)
 
 
 class Stepper(Viewer):
@@ -33,29 +51,37 @@ class Stepper(Viewer):
 
     position = traitlets.Int(0).tag(sync=True)
     """How many steps are done, from 0 to `len(self)`."""
+    breakpoints = traitlets.List(traitlets.Int()).tag(sync=True)
+    """The steps at which `run()` and the page's Continue stop, in order."""
 
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        self._narrator = narrator = Narrator(recording)
-        super().__init__(
-            narrator.story,
-            {"slice": lambda array, **where: look_closely(narrator.arrays.raw[array], **where)},
-        )
+    def __init__(self, recording: Recording, fold: bool | None = None) -> None:
+        narrator = Narrator(recording)
+        # These outlast the graph, which an old view lets go of.
+        self._length, self._nodes = len(recording.turns), len(narrator.order)
+        self._root = narrator.names[recording.root]
+        super().__init__(Answers(narrator, fold))
+
+    @property
+    def _narrator(self) -> Narrator:
+        return self._answers.narrator
+
+    @property
+    def _recording(self) -> Recording:
+        return self._narrator.recording
 
     def __len__(self) -> int:
-        return len(self._recording.turns)
+        return self._length
 
     def __bool__(self) -> bool:
         return True  # even with no steps: ipywidgets tests a widget's truth to see if there is one
 
     def __repr__(self) -> str:
-        root = self._narrator.names[self._recording.root]
-        return f"<backward pass from {root}: step {self.position} of {len(self)}>"
+        return f"<backward pass from {self._root}: step {self.position} of {len(self)}>"
 
     @traitlets.validate("position")
     def _check_position(self, proposal: Any) -> int:
         if not 0 <= proposal.value <= len(self):
-            raise IndexError(
+            raise OutOfRange(
                 f"There is no position {proposal.value}: choose one from 0 (before the first step) "
                 f"to {len(self)} (after the last)."
             )
@@ -63,12 +89,18 @@ class Stepper(Viewer):
 
     @traitlets.validate("selected")
     def _check_selected(self, proposal: Any) -> int | None:
-        count = len(self._narrator.order)
+        count = self._nodes
         if proposal.value is not None and not 0 <= proposal.value < count:
-            raise IndexError(
+            raise OutOfRange(
                 f"There is no card {proposal.value}: choose 0 to {count - 1}, or None."
             )
         return proposal.value
+
+    @traitlets.validate("breakpoints")
+    def _check_breakpoints(self, proposal: Any) -> list[int]:
+        if wrong := [k for k in proposal.value if not 1 <= k <= len(self)]:
+            raise OutOfRange(f"There is no step {wrong[0]} to stop at: choose 1 to {len(self)}.")
+        return sorted(set(proposal.value))
 
     def seek(self, k: int) -> Step | None:
         """Go to just after step `k`, and return that step; at 0, the start, None."""
@@ -84,16 +116,33 @@ class Stepper(Viewer):
         return self.seek(max(self.position - 1, 0))
 
     def run(self, until: Until = None) -> Step | None:
-        """Step until `until` is met, or else to the end, and return the last step taken.
+        """Step until `until` is met, and return the last step taken.
 
         `until` may be:
         - `"nonfinite"`: the step at which a gradient holds NaN or infinity;
         - a tensor or a name: its own step or, for a leaf, the step that completes its gradient;
-        - a function of a `Step`: the step for which it is true.
+        - a function of a `Step`: the step for which it is true;
+        - None: the next of the `breakpoints`.
+
+        If it is never met, the pass runs to its end.
         """
-        met = self._condition(until)
-        ahead = range(self.position + 1, len(self) + 1)
-        return self.seek(next((k for k in ahead if met(Step(self._narrator, k))), len(self)))
+        with Progress() as progress:
+            return self.seek(next(self._meeting(until, self.position, progress), len(self)))
+
+    def break_at(self, where: Until) -> list[int]:
+        """Set a breakpoint at every step that `run(where)` would stop at. Returns them."""
+        with Progress() as progress:
+            found = list(self._meeting(where, 0, progress))
+        self.breakpoints = [*self.breakpoints, *found]
+        return found
+
+    def find(self, text: str) -> list[Step]:
+        """The steps whose name or operation contains `text`, in any case, in the pass's order."""
+        if not isinstance(text, str):
+            raise TypeError(f"`find` needs part of a name or operation, not {type(text).__name__}.")
+        steps = (Step(self._narrator, k) for k in range(1, len(self) + 1))
+        wanted = _plain(text)
+        return [step for step in steps if wanted in _plain(step.name) or wanted in _plain(step.op)]
 
     def grad(self, tensor_or_name: Tensor | str) -> Tensor | None:
         """What has reached a tensor so far, or None. A name that was reused means its last use."""
@@ -109,9 +158,15 @@ class Stepper(Viewer):
         """Add the whole pass's gradients to `.grad`, as `backward()` would. It counts only once."""
         self._recording.apply()
 
+    def _meeting(self, until: Until, after: int, progress: Progress) -> Iterator[int]:
+        met, ahead = self._condition(until), range(after + 1, len(self) + 1)
+        tried = progress.count(ahead, "Looking", len(ahead))
+        return (k for k in tried if met(Step(self._narrator, k)))
+
     def _condition(self, until: Until) -> Callable[[Step], Any]:
         if until is None:
-            return lambda step: False
+            marked = set(self.breakpoints)
+            return lambda step: step.position in marked
         if isinstance(until, str) and until == "nonfinite":
             return lambda step: step.nonfinite
         if isinstance(until, str | Tensor):
@@ -136,3 +191,8 @@ class Stepper(Viewer):
                 "computed from it, or it does not require a gradient."
             )
         return [node]
+
+
+def _plain(text: str) -> str:
+    """`text` as it would be typed: v₁ is v1."""
+    return unicodedata.normalize("NFKC", text).lower()

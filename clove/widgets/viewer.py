@@ -1,7 +1,7 @@
 """What every Clove widget has in common: a scene to send, questions to answer, and a still picture.
 
-The page gets the whole scene at once and steps through it by itself, so it stays quick while the
-kernel is busy. Only the numbers of large arrays are fetched on demand.
+The page gets a whole scene at once and steps through it by itself, so it stays quick while the
+kernel is busy. The insides of closed groups and the numbers of large arrays are fetched on demand.
 """
 
 import base64
@@ -12,13 +12,19 @@ import anywidget
 import traitlets
 from comm import DummyComm
 from IPython.display import display
+from ipywidgets.widgets.widget import _instances
 
 from clove.draw.engine import DrawingError
-from clove.draw.layout import lay_out
 from clove.draw.still import still_picture
 from clove.explain.data import Story
-from clove.explain.diagram import TooLarge
+from clove.explain.folding import TooLarge
+from clove.explain.variables import reachable
 from clove.widgets import bundle
+from clove.widgets.answers import Answers
+
+MOST_LIVE = 8
+_live: list["Viewer"] = []
+"""The views that have a page and still hold their graphs, oldest first."""
 
 
 class Viewer(anywidget.AnyWidget):
@@ -27,22 +33,42 @@ class Viewer(anywidget.AnyWidget):
     _scene = traitlets.Dict().tag(sync=True)
 
     selected = traitlets.Int(None, allow_none=True).tag(sync=True)
-    """The number of the card that the inspector shows, counting from the oldest node."""
+    """The node that the inspector shows, counting from the oldest."""
     show_values = traitlets.Bool(True).tag(sync=True)
     show_saved = traitlets.Bool(True).tag(sync=True)
     show_grads = traitlets.Bool(True).tag(sync=True)
 
-    def __init__(self, tell: Callable[[], Story], answers: dict[str, Callable[..., Any]]) -> None:
-        """
-        `tell`: gives the story to show. It is not called until there is a page to show it on.
-        `answers`: for each question that the page may ask, the function that answers it.
-        """
+    def __init__(self, answers: Answers) -> None:
+        self._held: Answers | None = answers
         super().__init__()
-        self._tell, self._answers = tell, answers
         self.on_msg(self._answer)
-        # A box shows its children without asking them, so the scene must be ready beforehand.
-        if self._has_page():
+        if not self._has_page():
+            # ipywidgets and the comm keep a widget alive for its page's sake, and here is none.
+            _instances.pop(self.model_id, None)
+            self.comm.close()
+            return
+        try:
+            # A box shows its children without asking them, so the scene must be ready beforehand.
             self._draw()
+        except BaseException:  # an interrupt, say
+            self.close()
+            raise
+        _live.append(self)
+        _retire_old_views()
+
+    @property
+    def _answers(self) -> Answers:
+        if self._held is None:
+            raise RuntimeError(
+                f"This view has let go of its graph: only the newest {MOST_LIVE}, and those that a "
+                "variable holds, keep theirs. Run its cell again."
+            )
+        return self._held
+
+    def close(self) -> None:
+        if self in _live:
+            _live.remove(self)
+        super().close()
 
     def _has_page(self) -> bool:
         return self.comm is not None and not isinstance(self.comm, DummyComm)
@@ -51,19 +77,36 @@ class Viewer(anywidget.AnyWidget):
         if self._scene:
             return
         try:
-            story = self._tell()
-            self._scene = {"story": story, "layout": lay_out(story)}
+            self._scene = self._answers.first_scene()
         except (TooLarge, DrawingError) as error:
             self._scene = {
                 "notice": f"{error} Stepping from Python still works: `print(s.step())`."
             }
 
-    def _answer(self, _widget: Any, message: dict[str, Any], _buffers: Any) -> None:
+    # An exception in a comm's handler reaches no cell, so these two have the page show it.
+
+    def _answer(self, _widget: Any, message: Any, _buffers: Any) -> None:
+        reply = {"id": message.get("id") if isinstance(message, dict) else None}
         try:
-            reply = {"answer": self._answers[message["question"]](**message["details"])}
-        except Exception as error:  # a comm's exceptions reach no cell, so the page shows them
-            reply = {"error": f"{type(error).__name__}: {error}"}
-        self.send({"id": message.get("id"), **reply})
+            match message:
+                case {"question": str(question), "details": dict(details)}:
+                    reply["answer"] = self._answers.answer(question, details)
+                case _:
+                    reply["error"] = "The kernel could not read the page's message."
+        except KeyboardInterrupt:
+            reply["error"] = "Interrupted."
+        except (RuntimeError, ValueError, IndexError) as error:
+            reply["error"] = str(error)
+        except Exception as error:
+            reply["error"] = f"The kernel could not answer: {type(error).__name__}: {error}"
+        self.send(reply)
+
+    def set_state(self, sync_data: Any) -> None:
+        try:
+            super().set_state(sync_data)
+        except Exception as error:
+            self.send_state([key for key in self.keys if not key.startswith("_")])
+            self.send({"id": None, "error": f"The kernel refused the page's change: {error}"})
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         self._draw()
@@ -81,7 +124,17 @@ class Viewer(anywidget.AnyWidget):
             return
         show(self._repr_mimebundle_()[0], raw=True)
         if "story" in self._scene:
-            show(_still_output(**self._scene), raw=True)
+            show(_still_output(self._scene["story"], self._scene["layout"]), raw=True)
+
+
+def _retire_old_views() -> None:
+    """Leave old views only their scenes. ipywidgets and IPython's `Out` would keep all the rest."""
+    if old := _live[:-MOST_LIVE]:
+        named = [view for _, view in reachable(Viewer)]
+        for view in old:
+            if view not in named:
+                view._held = None
+                _live.remove(view)
 
 
 def _still_output(story: Story, layout: Any) -> dict[str, str]:

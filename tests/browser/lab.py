@@ -23,6 +23,18 @@ SETTINGS = {
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 
+# Every card's text must fit in it, and no two cards or labels may overlap.
+LAYOUT_FAULTS = """(root) => {
+  const all = (selector) => [...root.querySelectorAll(selector)];
+  const clipped = all(".clove-card, .clove-title, .clove-content, .clove-content > *")
+    .filter((each) => each.scrollWidth > each.clientWidth + 1);
+  const placed = all(".clove-card, .clove-sent")
+    .map((each) => [each, each.getBoundingClientRect()]);
+  const overlapping = placed.filter(([one, a]) => placed.some(([other, b]) => one !== other &&
+    a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom));
+  return [...clipped, ...overlapping.map(([each]) => each)].map((each) => each.textContent);
+}"""
+
 expect.set_options(timeout=PATIENCE_MS / 3)
 
 
@@ -194,6 +206,10 @@ class Viewer:
 
     def panel(self, title):
         return self.root.get_by_role("tabpanel", name=title)
+
+    def tab(self, title):
+        self.root.get_by_role("tab", name=title).click()
+        return self.panel(title)
 
     def settle(self):
         """Wait until nothing in the viewer is moving."""

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.lab import Viewer, empty_notebook
+from tests.browser.lab import LAYOUT_FAULTS, Viewer, empty_notebook
 from tests.explain.hostile import HOSTILE_NAMES
 
 pytestmark = pytest.mark.browser
@@ -18,18 +18,6 @@ d = c.log()
 L = d * a
 s = clove.step_backward(L)
 """
-
-# Every card's text must fit in it, and no two cards or labels may overlap.
-LAYOUT_FAULTS = """(root) => {
-  const all = (selector) => [...root.querySelectorAll(selector)];
-  const clipped = all(".clove-card, .clove-title, .clove-content, .clove-content > *")
-    .filter((each) => each.scrollWidth > each.clientWidth + 1);
-  const placed = all(".clove-card, .clove-sent")
-    .map((each) => [each, each.getBoundingClientRect()]);
-  const overlapping = placed.filter(([one, a]) => placed.some(([other, b]) => one !== other &&
-    a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom));
-  return [...clipped, ...overlapping.map(([each]) => each)].map((each) => each.textContent);
-}"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -186,8 +174,8 @@ def test_an_exception_and_an_oversized_graph_are_explained(lab):
     viewer.press("Step", times=3)
     expect(viewer.root.get_by_role("alert")).to_contain_text("ZeroDivisionError")
 
-    viewer = lab.show("clove.step_backward(sum([a] * 2000))")
-    expect(viewer.root.get_by_role("alert")).to_contain_text("2,001 nodes")
+    viewer = lab.show("clove.step_backward(sum([a] * 2000), fold=False)")
+    expect(viewer.root.get_by_role("alert")).to_contain_text("2,001 cards")
 
 
 def test_it_follows_labs_theme(lab, viewer):

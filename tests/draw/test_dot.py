@@ -88,7 +88,27 @@ def test_a_weight_shared_by_a_long_loop_is_drawn_beside_each_use():
     w = h = clove.array(1.0, requires_grad=True, name="w")
     for _ in range(300):
         h = h * w
-    assert clove.make_dot(h).pipe("svg", encoding="utf-8").count(">w</text>") == 301
+    assert clove.make_dot(h, fold=False).pipe("svg", encoding="utf-8").count(">w</text>") == 301
+
+
+def test_two_thousand_chained_additions_are_drawn_folded_and_it_says_so():
+    x = clove.array(1.0, requires_grad=True)
+    drawing = clove.make_dot(sum([x] * 2000), show_intermediate_outs=True)
+    assert cards(drawing) == {"x": ["value", "1"]} | {
+        f"turns {end - 499}–{end}": ["folded", "500 ops", "value", str(end)]
+        for end in (500, 1000, 1500, 2000)
+    }
+    assert "Folded: 2,001 nodes in 5 cards" in drawing.pipe("svg", encoding="utf-8")
+
+
+def test_a_group_opens_by_its_name_which_is_only_ever_text():
+    h = clove.array(1.0, requires_grad=True, name="x")
+    for name in HOSTILE_NAMES[:-1]:
+        with clove.scope(name):
+            h = h.sin()
+    assert set(cards(clove.make_dot(h, fold=True))) == set(HOSTILE_NAMES[:-1])
+    opened = set(cards(clove.make_dot(h, fold=True, unfold="w:0")))
+    assert opened == {*HOSTILE_NAMES[1:-1], "x", "h#1 = sin(x)"}
 
 
 def test_bad_input_says_what_to_do():
@@ -98,8 +118,10 @@ def test_bad_input_says_what_to_do():
         clove.make_dot(3.0)
     with pytest.raises(RuntimeError, match="requires_grad=True"):
         clove.make_dot(clove.ones(2))
-    with pytest.raises(ValueError, match=r"2,001 nodes.*at most 400"):
-        clove.make_dot(sum([clove.array(1.0, requires_grad=True)] * 2000))
+    with pytest.raises(ValueError, match=r"2,001 cards.*at most 400"):
+        clove.make_dot(sum([clove.array(1.0, requires_grad=True)] * 2000), fold=False)
+    with pytest.raises(ValueError, match=r"No group .* 'decoder'.*'turns 1–20'"):
+        clove.make_dot(sum([clove.array(1.0, requires_grad=True)] * 100), unfold="decoder")
 
 
 @pytest.mark.parametrize(

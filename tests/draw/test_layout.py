@@ -11,11 +11,12 @@ from clove.draw.layout import lay_out
 from clove.draw.still import still_picture
 from clove.explain.narration import Narrator
 from clove.explain.recording import Recording
+from clove.explain.story import Stories
 from tests.explain.hostile import HOSTILE_NAMES
 
 
 def story_of(output):
-    return Narrator(Recording(output, clove.ones_like(output))).story()
+    return Stories(Narrator(Recording(output, clove.ones_like(output))), fold=False).first()
 
 
 @pytest.mark.parametrize("seed", range(3))

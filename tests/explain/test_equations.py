@@ -8,6 +8,7 @@ import pytest
 import clove
 from clove.explain.narration import Narrator
 from clove.explain.recording import Recording
+from clove.explain.story import Stories
 
 CASES = {
     "add": lambda x, y: x + y,
@@ -49,7 +50,7 @@ def test_each_equation_on_screen_is_true(case):
     rng = np.random.default_rng(0)
     x, y = (clove.array(rng.uniform(0.5, 1.5, s), requires_grad=True) for s in [(2, 3), (3,)])
     narrator = narrate(CASES[case](x, y))
-    story = narrator.story()
+    story = Stories(narrator).first()
     equations = [e for step in story["steps"] for send in step["sends"] for e in send["equations"]]
     assert equations
     for left, _, *right in equations:

@@ -75,6 +75,24 @@ def test_run_until_nonfinite_stops_at_the_operation_that_made_the_infinity():
     assert clove.step_backward(clove.sqrt((x * x).sum()) * 2).run("nonfinite").op == "sqrt"
 
 
+def test_run_stops_at_each_breakpoint_and_then_at_the_end():
+    h = clove.array(1.0, requires_grad=True)
+    for _ in range(4):
+        h = (h * 10).abs()
+    s = clove.step_backward(h)
+    assert s.break_at(lambda step: step.op == "multiply" and step.upstream.item() > 50) == [6, 8]
+    assert (s.break_at("h#4"), s.breakpoints) == ([3], [3, 6, 8])
+    s.breakpoints = [6, 3]
+    assert [s.run().position for _ in range(3)] == [3, 6, 8]
+
+
+def test_find_lists_steps_by_name_or_operation(t):
+    s = clove.step_backward(t.L + 1)
+    assert [step.name for step in s.find("MULT")] == ["L", "c"]
+    assert [step.op for step in s.find("v1")] == ["add"]
+    assert s.find("nobody") == []
+
+
 def test_it_replays_the_latest_graph_after_backward_and_an_update():
     data = np.linspace(0, 1, 1000)
     w = clove.array(data, requires_grad=True)
@@ -175,9 +193,9 @@ def test_a_checkpoint_is_recomputed_at_its_first_step_and_stays_dropped():
 
 def test_a_graph_too_large_to_draw_says_so_and_still_steps():
     x = clove.array(1.0, requires_grad=True)
-    s = clove.step_backward(sum([x] * 5000))
+    s = clove.step_backward(sum([x] * 5000), fold=False)
     s._repr_mimebundle_()
-    assert "5,001 nodes" in s._scene["notice"]
+    assert "5,001 cards" in s._scene["notice"]
     assert "All 5000 uses of `x`" in str(s.run())
     assert s.grad(x).item() == 5000
 
@@ -195,6 +213,8 @@ def test_bad_input_says_what_to_do(t):
         (lambda: clove.step_backward(clove.ones(())), RuntimeError, "requires_grad=True"),
         (lambda: clove.step_backward(t.L, clove.ones(2)), ValueError, "has shape"),
         (lambda: s.seek(4), IndexError, "from 0 .* to 3"),
+        (lambda: setattr(s, "breakpoints", [0]), IndexError, "choose 1 to 3"),
+        (lambda: s.find(2), TypeError, "part of a name"),
         (lambda: s.run(2), TypeError, "use `seek`"),
         (lambda: s.grad("nobody"), ValueError, "Nothing in this graph is called"),
         (lambda: s.grad(t.a * 2), ValueError, "not in the graph"),

@@ -135,11 +135,3 @@ export function glance(summary, role) {
   const picture = heatMap(preview, role, 36, preview.rows === 1 ? 12 : 30);
   return div(`clove-thumbnail clove-${role}`, div("clove-facts", shape, range), picture);
 }
-
-/**
- * The shortest true thing to say of an array: its number, or else its shape.
- * @param {Summary} summary
- */
-export function brief(summary) {
-  return summary.form === "number" ? summary.text : shapeText(summary.shape).replaceAll(" ", "");
-}

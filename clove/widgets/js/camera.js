@@ -32,6 +32,15 @@ function offsetCentring(middle, length, room) {
   return clamp(room / 2 - middle, room - MARGIN - length, MARGIN);
 }
 
+/** @param {Rectangle[]} areas */
+export function around(areas) {
+  const x = Math.min(...areas.map((area) => area.x));
+  const y = Math.min(...areas.map((area) => area.y));
+  const right = Math.max(...areas.map((area) => area.x + area.width));
+  const bottom = Math.max(...areas.map((area) => area.y + area.height));
+  return { x, y, width: right - x, height: bottom - y };
+}
+
 export class Camera extends EventTarget {
   x = 0;
   y = 0;

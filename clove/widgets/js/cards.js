@@ -2,7 +2,8 @@
 
 /** @import { Box, Card, Row, View } from "./types.js" */
 
-import { button, div, span } from "./dom.js";
+import { button, div, icon, span } from "./dom.js";
+import { openGroup } from "./navigation.js";
 
 /** @param {Card} card */
 export function title(card) {
@@ -19,21 +20,36 @@ function createCard(view, box, rows) {
   const card = story.cards[box.card];
   const turn = timeline.turns.get(box.card);
   const heading = div(
-    "clove-heading",
+    "clove-title-bar",
     span("clove-title", span("clove-name", card.name), card.expression && ` = ${card.expression}`),
-    span("clove-turn", card.kind === "leaf" ? "leaf" : String(turn ?? "")),
+    card.group
+      ? span("clove-turn", icon("M4 8h8M8 4v8"))
+      : span("clove-turn", card.kind === "leaf" ? "leaf" : String(turn ?? "")),
   );
   const body = div("clove-rows");
   const element = button(
-    { class: `clove-card clove-${card.kind}`, "data-name": card.name, title: title(card) },
+    {
+      class: `clove-card clove-${card.kind === "group" ? "operation" : card.kind}`,
+      "data-name": card.name,
+      title: card.group ? `Open ${card.name}` : title(card),
+    },
     () => {
-      host.set("selected", box.card);
+      if (card.group) return openGroup(view, box.card);
+      host.set("selected", card.node);
       view.commands["show Inspect"]?.();
     },
     heading,
     body,
   );
   element.style.cssText = `left: ${box.x}px; top: ${box.y}px; width: ${box.width}px; height: ${box.height}px`;
+
+  element.classList.toggle("clove-closed", card.group !== null);
+  view.follow(["breakpoints"], () => {
+    const end = turn ?? 0;
+    const start = timeline.stops.findLast((stop) => stop < end) ?? 0;
+    const marked = host.get("breakpoints").some((each) => start < each && each <= end);
+    element.classList.toggle("clove-breakpoint", marked);
+  });
 
   let drawn = "";
   view.follow(["position", "selected"], () => {
@@ -42,8 +58,8 @@ function createCard(view, box, rows) {
     const { array, partial } = timeline.gradient(box.card, position);
     element.classList.toggle("clove-current", current);
     element.classList.toggle("clove-done", timeline.hasRun(box.card, position));
-    element.classList.toggle("clove-selected", host.get("selected") === box.card);
-    element.classList.toggle("clove-failed", current && Boolean(story.steps[position - 1]?.error));
+    element.classList.toggle("clove-selected", !card.group && host.get("selected") === card.node);
+    element.classList.toggle("clove-failed", current && Boolean(timeline.step(position)?.error));
     // One Tab stop for all cards; the up and down arrows move among them.
     element.tabIndex = current ? 0 : -1;
 

@@ -2,7 +2,6 @@
 
 /** @import { Route, Summary, View } from "./types.js" */
 
-import { brief } from "./arrays.js";
 import { div, span, svg } from "./dom.js";
 
 const TRAVEL = { duration: 520, easing: "cubic-bezier(0.3, 0, 0.2, 1)" };
@@ -34,8 +33,8 @@ function travel(flow, spark, arriving) {
  * @param {Summary} sent
  * @param {Route} route
  */
-function labelFor(sent, { label: [x, y] }) {
-  const label = span(sent.flag ? "clove-sent clove-nonfinite" : "clove-sent", brief(sent));
+function labelFor(sent, { label: [x, y], text }) {
+  const label = span(sent.flag ? "clove-sent clove-nonfinite" : "clove-sent", text);
   label.style.cssText = `left: ${x}px; top: ${y}px`;
   return label;
 }
@@ -67,7 +66,7 @@ function createEdge(view, route, edge) {
   );
 
   const crossing = timeline.crossings.get(edge);
-  const labels = crossing ? [labelFor(story.arrays[crossing.send.sent], route)] : [];
+  const labels = crossing && route.text ? [labelFor(story.arrays[crossing.send.sent], route)] : [];
   const turn = timeline.crossedAt(edge);
   let previous = Infinity;
   view.follow(["position"], () => {
@@ -77,6 +76,11 @@ function createEdge(view, route, edge) {
       for (const each of [group, ...labels]) each.dataset.when = when;
     if (when === "now" && previous < position) travel(flow, spark, [head, ...labels]);
     previous = position;
+  });
+  view.follow(["tint"], () => {
+    const colour = view.tint?.(story.cards[story.edges[edge].operand].node) ?? "";
+    group.classList.toggle("clove-tinted", colour !== "");
+    group.style.setProperty("--tint", colour);
   });
   return { group, labels };
 }

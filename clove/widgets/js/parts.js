@@ -1,19 +1,37 @@
 // The parts that make up the stepper. A new row, control or panel is one module and one line here.
 
+import { analysisPanels } from "./analysis/index.js";
 import { inspectPanel } from "./panels/inspect.js";
 import { rulePanel } from "./panels/rule.js";
+import { searchPanel } from "./panels/search.js";
 import { sourcePanel } from "./panels/source.js";
+import { contentsRow } from "./rows/contents.js";
 import { gradientRow, sumRow } from "./rows/gradient.js";
 import { savedRow } from "./rows/saved.js";
 import { valueRow } from "./rows/value.js";
+import { tintingEdges } from "./tint.js";
+import { debugging } from "./toolbar/debugging.js";
 import { toggles } from "./toolbar/toggles.js";
 import { transport } from "./toolbar/transport.js";
 import { zoom } from "./toolbar/zoom.js";
 
+const analysis = analysisPanels.map((panel) =>
+  panel.title === "Gradient flow" ? tintingEdges(panel) : panel,
+);
+
 export const STEPPER = {
-  toolbar: [transport, toggles, zoom],
-  rows: { value: valueRow, gradient: gradientRow, sum: sumRow, saved: savedRow },
-  panels: [[rulePanel, inspectPanel], [sourcePanel]],
+  toolbar: [transport, debugging, toggles, zoom],
+  rows: {
+    value: valueRow,
+    gradient: gradientRow,
+    sum: sumRow,
+    saved: savedRow,
+    contents: contentsRow,
+  },
+  panels: [
+    [rulePanel, inspectPanel, ...analysis],
+    [sourcePanel, searchPanel],
+  ],
   keys: {
     ArrowRight: "step",
     ArrowLeft: "back",
@@ -23,6 +41,11 @@ export const STEPPER = {
     End: "end",
     Escape: "deselect",
     p: "play",
+    i: "into",
+    o: "out",
+    b: "breakpoint",
+    c: "resume",
+    "/": "find",
     f: "fit",
     v: "values",
     s: "saved",

@@ -1,8 +1,9 @@
 // The frame that holds the graph, and follows the current step with its camera.
 
-/** @import { Rectangle, Row, View } from "./types.js" */
+/** @import { Row, View } from "./types.js" */
 
-import { Camera, READABLE, steerWithPointer } from "./camera.js";
+import { createBands } from "./bands.js";
+import { around, Camera, READABLE, steerWithPointer } from "./camera.js";
 import { createCards } from "./cards.js";
 import { clamp, div } from "./dom.js";
 import { createEdges } from "./edges.js";
@@ -11,25 +12,31 @@ import { createOverview } from "./overview.js";
 const SHORTEST = 170;
 const TALLEST = 480;
 
-/** @param {Rectangle[]} areas */
-function around(areas) {
-  const x = Math.min(...areas.map((area) => area.x));
-  const y = Math.min(...areas.map((area) => area.y));
-  const right = Math.max(...areas.map((area) => area.x + area.width));
-  const bottom = Math.max(...areas.map((area) => area.y + area.height));
-  return { x, y, width: right - x, height: bottom - y };
-}
-
 /**
  * The current card, and the area that holds it with the cards that it sends gradients to.
  * @param {View} view
  */
-function action({ story, layout, host, timeline }) {
+function action({ layout, host, timeline }) {
   const position = host.get("position");
   const card = around(layout.boxes.filter((box) => box.card === timeline.current(position)));
-  const sends = story.steps[position - 1]?.sends ?? [];
+  const sends = timeline.step(position)?.sends ?? [];
   const receivers = sends.map((send) => layout.boxes[layout.routes[send.edge].boxes[0]]);
   return { card, area: around([card, ...receivers]) };
+}
+
+/**
+ * The same for the view's focus: a node, a closed group, or an open one and its last card.
+ * @param {View} view
+ */
+function focused({ story, layout, timeline, focus }) {
+  const { node = null, group = "" } = focus ?? {};
+  const closed = story.cards.findIndex((card) => card.group?.key === group);
+  const cards = story.opened.find(({ key }) => key === group)?.cards ?? [
+    timeline.cardOf(node) ?? closed,
+  ];
+  const boxes = layout.boxes.filter((box) => cards.includes(box.card));
+  const card = boxes.find((box) => box.card === cards.at(-1));
+  return card && { card, area: group ? around(boxes) : card };
 }
 
 /**
@@ -42,14 +49,15 @@ export function createStage(view, rows) {
   const world = div("clove-world", ...cards, ...createEdges(view));
   // Lets the browser skip the cards that are out of the frame.
   world.classList.toggle("clove-crowded", cards.length > 60);
+  world.classList.toggle("clove-slim", view.story.folded);
   const frame = div("clove-frame", world);
   const camera = new Camera(frame, world, layout);
   const overview = createOverview(view, camera);
+  const bands = createBands(view, camera, cards);
   steerWithPointer(camera);
 
   /** @param {boolean} glide */
-  const track = (glide) => {
-    const { card, area } = action(view);
+  const track = (glide, { card, area } = action(view)) => {
     const seen = camera.visible();
     const padded = {
       x: area.x - 12,
@@ -73,11 +81,12 @@ export function createStage(view, rows) {
     camera.scale = whole >= READABLE ? whole : clamp(upright, READABLE, 0.92);
     overview.hidden = whole >= READABLE;
     frame.style.height = `${Math.ceil(clamp(camera.heightNeeded(), SHORTEST, TALLEST))}px`;
-    track(false);
+    track(false, focused(view));
   });
   resizing.observe(frame);
   view.signal.addEventListener("abort", () => resizing.disconnect());
   view.follow(["position"], () => framedWidth && track(true));
+  view.on(["focus"], () => framedWidth && track(true, focused(view)));
 
   cards.forEach((card, index) => {
     card.addEventListener("focus", () => {
@@ -87,5 +96,5 @@ export function createStage(view, rows) {
   commands.fit = () => camera.fit();
   commands.zoomIn = () => camera.zoom(1.25);
   commands.zoomOut = () => camera.zoom(0.8);
-  return div("clove-stage", frame, overview);
+  return div("clove-stage", bands, frame, overview);
 }

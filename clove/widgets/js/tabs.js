@@ -2,8 +2,11 @@
 
 /** @import { Panel, View } from "./types.js" */
 
-import { button, div, html } from "./dom.js";
+import { button, div, html, span } from "./dom.js";
 import { within } from "./view.js";
+
+/** Beyond this many nodes, a badge would keep the kernel busy for something nobody has asked for. */
+const MOST_NODES_UNASKED = 2000;
 
 /**
  * @param {View} view
@@ -13,29 +16,46 @@ export function createTabs(view, panels) {
   const body = html("div", { class: "clove-panel", role: "tabpanel" });
   let life = new AbortController();
 
+  let front = panels[0];
+
   /** @param {Panel} panel */
-  const show = (panel) => {
-    if (body.ariaLabel === panel.title) return;
+  const drawBadge = (panel) => {
+    const tab = tabs[panels.indexOf(panel)];
+    const draw = (/** @type {string} */ text) =>
+      tab.replaceChildren(panel.title, text && span("clove-badge", text));
+    // The panel itself says what went wrong, once it is opened.
+    panel.badge?.(view).then(draw, () => draw(""));
+  };
+  const drawPanel = () => {
     life.abort();
     life = new AbortController();
     tabs.forEach((tab, index) => {
-      tab.ariaSelected = String(panels[index] === panel);
+      tab.ariaSelected = String(panels[index] === front);
     });
-    body.ariaLabel = panel.title;
-    body.replaceChildren(panel.create(within(view, life.signal)));
+    body.ariaLabel = front.title;
+    body.replaceChildren(front.create(within(view, life.signal)));
+    drawBadge(front);
+  };
+  /** @param {Panel} panel */
+  const show = (panel) => {
+    if (panel === front) return;
+    front = panel;
+    drawPanel();
   };
   const tabs = panels.map((panel) => button({ role: "tab" }, () => show(panel), panel.title));
 
   for (const panel of panels) {
     view.commands[`show ${panel.title}`] = () => show(panel);
     for (const key of panel.raisedBy ?? []) {
-      view.host.watch(
-        key,
-        () => show(view.host.get(key) === null ? panels[0] : panel),
-        view.signal,
-      );
+      view.on([key], () => {
+        if (view.host.get(key) === null && panel === front) show(panels[0]);
+        else if (view.host.get(key) !== null && !view.acting) show(panel);
+      });
     }
   }
-  show(panels[0]);
+  view.follow(["pass"], () => {
+    drawPanel();
+    if (view.story.nodes <= MOST_NODES_UNASKED) panels.forEach(drawBadge);
+  });
   return div("clove-tabs", html("div", { role: "tablist" }, ...tabs), body);
 }

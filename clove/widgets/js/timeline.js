@@ -1,6 +1,7 @@
 // Answers "what is true of this card after so many steps?", from the recorded steps alone.
 //
-// Position 0 is before the first step, and position k is just after `story.steps[k - 1]`.
+// Position 0 is before the first step, and position k is just after the kth operation. A closed
+// group takes many operations in one of `story.steps`, so each of those says where it ends.
 
 /** @import { Send, Story } from "./types.js" */
 
@@ -21,14 +22,51 @@ export class Timeline {
     this.arrivals = story.cards.map(() => []);
 
     for (const [index, edge] of story.edges.entries()) this.uses[edge.operand].push(index);
-    story.steps.forEach((step, index) => {
-      this.turns.set(step.card, index + 1);
+    this.last = story.steps.at(-1)?.position ?? 0;
+    for (const step of story.steps) {
+      this.turns.set(step.card, step.position);
       for (const send of step.sends) {
-        const crossing = { position: index + 1, send };
+        const crossing = { position: step.position, send };
         this.crossings.set(send.edge, crossing);
         this.arrivals[story.edges[send.edge].operand].push(crossing);
       }
-    });
+    }
+    /** The positions that Step and Back move among. */
+    this.stops = [0, ...story.steps.map((step) => step.position)];
+  }
+
+  /**
+   * The step that ends at `position`, or that it lies within; none at the start.
+   * @param {number} position
+   */
+  step(position) {
+    return position > 0 ? this.story.steps.find((step) => step.position >= position) : undefined;
+  }
+
+  /**
+   * A node's own card, unless it is folded away.
+   * @param {number | null} node
+   */
+  cardOf(node) {
+    const card = this.story.cards.findIndex((each) => each.node === node && !each.group);
+    return card < 0 ? undefined : card;
+  }
+
+  /**
+   * The selected node's card, or else the current one.
+   * @param {number | null} selected
+   * @param {number} position
+   */
+  chosen(selected, position) {
+    return this.cardOf(selected) ?? this.current(position);
+  }
+
+  /**
+   * The position of a card's own step or, if it takes none, of the last to reach it.
+   * @param {number} card
+   */
+  stopOf(card) {
+    return this.turns.get(card) ?? this.arrivals[card].at(-1)?.position;
   }
 
   /**
@@ -36,7 +74,7 @@ export class Timeline {
    * @param {number} position
    */
   current(position) {
-    return position > 0 ? this.story.steps[position - 1].card : this.story.root;
+    return this.step(position)?.card ?? this.story.root;
   }
 
   /**
@@ -45,7 +83,7 @@ export class Timeline {
    */
   hasRun(card, position) {
     const turn = this.turns.get(card) ?? Infinity;
-    return turn <= position && !this.story.steps[turn - 1].error;
+    return turn <= position && !(turn === this.last && this.story.steps.at(-1)?.error);
   }
 
   /**
@@ -64,7 +102,8 @@ export class Timeline {
     const { operand, user } = this.story.edges[edge];
     const { kind, gradient } = this.story.cards[user];
     // An output takes no step of its own: its operation collects the gradient when its turn comes.
-    const collected = kind === "output" && gradient !== null ? this.turns.get(operand) : undefined;
+    const isOutput = kind === "output" || this.story.cards[operand].kind === "junction";
+    const collected = isOutput && gradient !== null ? this.turns.get(operand) : undefined;
     return this.crossings.get(edge)?.position ?? collected ?? Infinity;
   }
 
@@ -87,7 +126,7 @@ export class Timeline {
    */
   #findAwaited(card, position) {
     const { edges, steps } = this.story;
-    if (position === steps.length && !steps.at(-1)?.error) return [];
+    if (position === this.last && !steps.at(-1)?.error) return [];
     const pending = this.uses[card].filter(
       (edge) => this.crossedAt(edge) > position && !this.hasRun(edges[edge].user, position),
     );
@@ -102,9 +141,10 @@ export class Timeline {
   gradient(card, position) {
     const partial = this.awaited(card, position).length > 0;
     const start = card === this.story.root ? this.story.seed : null;
-    const sum = this.received(card, position).at(-1)?.total ?? start;
+    const sum =
+      this.received(card, position).findLast((send) => send.total !== null)?.total ?? start;
     // A hook may replace the sum. That happens at the card's own turn, or for a leaf at the end.
-    const settled = position >= (this.turns.get(card) ?? this.story.steps.length);
+    const settled = position >= (this.turns.get(card) ?? this.last);
     return { array: settled ? (this.story.cards[card].gradient ?? sum) : sum, partial };
   }
 

@@ -39,10 +39,19 @@ export interface Span {
   end: [number, number];
 }
 
+export interface OpenGroup {
+  key: string;
+  name: string;
+  depth: number;
+  cards: number[];
+}
+
 export interface Card {
+  node: number;
+  group: { key: string; size: string; operations: string } | null;
   name: string;
   expression: string;
-  kind: "leaf" | "operation" | "junction" | "output";
+  kind: "leaf" | "operation" | "junction" | "output" | "group";
   value: number | null;
   gradient: number | null;
   saved: Held[];
@@ -65,13 +74,14 @@ export interface Term {
 export interface Send {
   edge: number;
   sent: number;
-  total: number;
+  total: number | null;
   equations: Term[][];
   note: string;
 }
 
 export interface Step {
   card: number;
+  position: number;
   sends: Send[];
   notes: string[];
   error: string;
@@ -86,7 +96,10 @@ export interface Story {
   cards: Card[];
   edges: Edge[];
   steps: Step[];
-  arrays: Summary[];
+  arrays: Record<number, Summary>;
+  opened: OpenGroup[];
+  folded: boolean;
+  nodes: number;
   sources: { label: string; lines: Record<string, string> }[];
   root: number;
   seed: number;
@@ -111,6 +124,7 @@ export interface Route {
   boxes: [number, number];
   path: string;
   label: [number, number];
+  text: string;
 }
 
 export interface Layout {
@@ -120,15 +134,44 @@ export interface Layout {
   routes: Route[];
 }
 
+export interface Index {
+  names: string[];
+  operations: string[];
+  positions: (number | null)[];
+  sites: [string, number][][];
+  site_of: number[];
+}
+
+export type Analysis = import("./analysis/types.js").Analysis;
+
+/** What is true of the whole pass, whichever groups are open. Lists are by node. */
+export interface Extras {
+  index: Index;
+  /** The positions of the steps that hold a NaN or an infinity. */
+  nonfinite: number[];
+  magnitudes: (number | null)[];
+  analysis: Analysis;
+}
+
 export interface Scene {
   story: Story;
   layout: Layout;
+  /** Those that came along. The host is asked for the others. */
+  extras: Partial<Extras>;
 }
+
+/** What the camera should turn to. */
+export type Focus = { node?: number; group?: string };
+
+/** What can change: the shared state, the picture, the whole pass, the focus or the edges' tint. */
+export type Topic = keyof State | "scene" | "pass" | "focus" | "tint";
 
 /** What the page shares with its host. Either side may change any of it. */
 export interface State {
   position: number;
+  /** A node, which may be folded away. */
   selected: number | null;
+  breakpoints: number[];
   show_values: boolean;
   show_saved: boolean;
   show_grads: boolean;
@@ -144,16 +187,38 @@ export interface Host {
   ask(question: string, details: object): Promise<unknown>;
 }
 
-/** What every part of the viewer is given. */
-export interface View extends Scene {
+/** What every part of the viewer is given. `story`, `layout` and `timeline` change with the scene. */
+export interface View {
+  story: Story;
+  layout: Layout;
   host: Host;
   timeline: import("./timeline.js").Timeline;
   /** Aborts when the viewer is taken down. */
   signal: AbortSignal;
   /** Named actions. A part adds its own, and keys and buttons call them. */
   commands: Record<string, () => void>;
-  /** Calls `draw` now, and whenever one of `keys` changes. */
-  follow(keys: (keyof State)[], draw: () => void): void;
+  events: EventTarget;
+  focus: Focus | null;
+  /** The colour of each node's edges, if they are tinted. */
+  tint: ((node: number) => string) | null;
+  /** True while a change to the state is this view's own doing. */
+  acting: boolean;
+  /** Calls `listener` whenever one of `topics` changes. */
+  on(topics: Topic[], listener: () => void): void;
+  /** The same, and calls it now too. */
+  follow(topics: Topic[], draw: () => void): void;
+  /** Shows another picture of the same pass. */
+  show(scene: Scene, focus?: Focus | null): void;
+  /** Shows another pass, keeping the controls and the open tabs. */
+  replace(scene: Scene): void;
+  lookAt(focus: Focus): void;
+  setTint(tint: View["tint"]): void;
+  extra<K extends keyof Extras>(name: K): Promise<Extras[K]>;
+  analysis(): Promise<Analysis>;
+  /** Opens whatever hides a node, selects it, and brings its card and its line into view. */
+  reveal(node: number): Promise<void>;
+  /** Shows a message over the graph. */
+  say(text: string): void;
 }
 
 export type Part = (view: View) => HTMLElement;
@@ -161,7 +226,9 @@ export type Part = (view: View) => HTMLElement;
 export interface Panel {
   title: string;
   create: Part;
-  /** A change to one of these brings the panel to the front. */
+  /** A few characters to show on its tab. */
+  badge?: (view: View) => Promise<string>;
+  /** A change to one of these, from outside the page, brings the panel to the front. */
   raisedBy?: (keyof State)[];
 }
 

@@ -1,32 +1,105 @@
-// Makes the `View` that every part is given: the scene, the shared state, and a way to follow it.
+// Makes the `View` that every part is given: the scene, the shared state, and a way to follow both.
 
-/** @import { Host, Scene, View } from "./types.js" */
+/** @import { Analysis, Extras, Focus, Host, Scene, Topic, View } from "./types.js" */
 
+import { reveal } from "./navigation.js";
 import { Timeline } from "./timeline.js";
 
+const OWN_TOPICS = ["scene", "pass", "focus", "tint"];
+
 /**
- * @param {Omit<View, "signal" | "follow">} base
+ * @param {Omit<View, "signal" | "follow" | "on">} base
  * @param {AbortSignal} signal
  * @returns {View}
  */
 function following(base, signal) {
-  return {
-    ...base,
-    signal,
-    follow(keys, draw) {
-      for (const key of keys) base.host.watch(key, draw, signal);
-      draw();
-    },
+  /** @type {View["on"]} */
+  const on = (topics, listener) => {
+    for (const topic of topics) {
+      if (OWN_TOPICS.includes(topic)) base.events.addEventListener(topic, listener, { signal });
+      else base.host.watch(/** @type {any} */ (topic), listener, signal);
+    }
   };
+  /** @type {View["follow"]} */
+  const follow = (topics, draw) => {
+    on(topics, draw);
+    draw();
+  };
+  // Inherited, not copied, so that `story` and the rest are always those of the latest scene.
+  return Object.assign(Object.create(base), { signal, on, follow });
 }
 
 /**
  * @param {Scene} scene
- * @param {Host} host
+ * @param {Host} outer
+ * @param {(text: string) => void} say
  * @param {AbortSignal} signal
  */
-export function createView(scene, host, signal) {
-  return following({ ...scene, host, timeline: new Timeline(scene.story), commands: {} }, signal);
+export function createView(scene, outer, say, signal) {
+  const events = new EventTarget();
+  const announce = (/** @type {Topic} */ topic) => events.dispatchEvent(new Event(topic));
+  /** @type {Map<string, Promise<any>>} */
+  const asked = new Map();
+  let { extras } = scene;
+
+  /** @type {Omit<View, "signal" | "follow" | "on">} */
+  const base = {
+    story: scene.story,
+    layout: scene.layout,
+    timeline: new Timeline(scene.story),
+    focus: null,
+    tint: null,
+    acting: false,
+    commands: {},
+    events,
+    say,
+    host: {
+      ...outer,
+      set(key, value) {
+        base.acting = true;
+        try {
+          outer.set(key, value);
+        } finally {
+          base.acting = false;
+        }
+      },
+    },
+    show({ story, layout }, focus = null) {
+      Object.assign(base, { story, layout, focus, timeline: new Timeline(story) });
+      announce("scene");
+    },
+    replace(next) {
+      extras = next.extras;
+      asked.clear();
+      base.show(next);
+      announce("pass");
+    },
+    /** @param {Focus} focus */
+    lookAt(focus) {
+      base.focus = focus;
+      announce("focus");
+    },
+    setTint(tint) {
+      base.tint = tint;
+      announce("tint");
+    },
+    /**
+     * @template {keyof Extras} K
+     * @param {K} name
+     */
+    extra(name) {
+      const answer =
+        asked.get(name) ?? Promise.resolve(extras[name] ?? outer.ask("extra", { name }));
+      asked.set(name, answer);
+      answer.catch(() => asked.delete(name));
+      return answer;
+    },
+    /** @returns {Promise<Analysis>} */
+    analysis: () => base.extra("analysis"),
+    reveal: (node) => reveal(view, node),
+  };
+  const view = following(base, signal);
+  return view;
 }
 
 /**
@@ -36,4 +109,18 @@ export function createView(scene, host, signal) {
  */
 export function within(view, signal) {
   return following(view, AbortSignal.any([view.signal, signal]));
+}
+
+/**
+ * Calls `build` now and for each new scene, with a view that ends when that scene does.
+ * @param {View} view
+ * @param {(view: View) => void} build
+ */
+export function forEachScene(view, build) {
+  let life = new AbortController();
+  view.follow(["scene"], () => {
+    life.abort();
+    life = new AbortController();
+    build(within(view, life.signal));
+  });
 }

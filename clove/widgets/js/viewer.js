@@ -3,9 +3,11 @@
 /** @import { Host, Panel, Part, Row, Scene, View } from "./types.js" */
 
 import { div, html } from "./dom.js";
+import { createMessages } from "./messages.js";
+import { navigate } from "./navigation.js";
 import { createStage } from "./stage.js";
 import { createTabs } from "./tabs.js";
-import { createView } from "./view.js";
+import { createView, forEachScene } from "./view.js";
 
 /**
  * @typedef {object} Parts
@@ -33,11 +35,16 @@ function press(event, view, keys) {
 /**
  * @param {Scene} scene
  * @param {Parts} parts
- * @param {Host} host
+ * @param {Host} world
  * @param {AbortSignal} signal Aborts to take the viewer down.
+ * @returns The viewer's element, and its view, which can take a new scene or a message.
  */
-export function createViewer(scene, parts, host, signal) {
-  const view = createView(scene, host, signal);
+export function createViewer(scene, parts, world, signal) {
+  const messages = createMessages(world);
+  const view = createView(scene, messages.host, messages.say, signal);
+  const { host } = view;
+  navigate(view);
+  const stage = div("");
   view.commands.deselect = () => host.set("selected", null);
   const panels = div("clove-panels");
   // Panels that shrank at the foot of a notebook would scroll the buttons from under the pointer.
@@ -58,16 +65,25 @@ export function createViewer(scene, parts, host, signal) {
       "data-lm-suppress-shortcuts": "true",
     },
     div("clove-toolbar", ...parts.toolbar.map((part) => part(view))),
-    createStage(view, parts.rows),
+    div("clove-theatre", stage, messages.element),
     panels,
   );
+  forEachScene(view, (scenic) => {
+    // The keys must go on working when the card that had the focus is gone.
+    if (stage.matches(":focus-within")) element.focus({ preventScroll: true });
+    stage.replaceChildren(createStage(scenic, parts.rows));
+  });
+  view.commands.find = () => {
+    view.commands["show Search"]?.();
+    /** @type {HTMLElement | null} */ (element.querySelector("[type=search]"))?.focus();
+  };
   element.addEventListener("keydown", (event) => press(event, view, parts.keys));
   for (const key of /** @type {const} */ (["show_values", "show_saved", "show_grads"])) {
     view.follow([key], () =>
       element.classList.toggle(key.replace("show_", "clove-hide-"), !host.get(key)),
     );
   }
-  return element;
+  return { element, view };
 }
 
 /** @param {string} text Why there is no picture. */

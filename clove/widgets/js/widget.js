@@ -1,10 +1,12 @@
 // The entry point in a notebook: makes a `Host` of the widget's model, and mounts the viewer on it.
 
 /** @import { AnyModel, RenderProps } from "@anywidget/types" */
-/** @import { Host } from "./types.js" */
+/** @import { Host, View } from "./types.js" */
 
 import { STEPPER } from "./parts.js";
 import { createNotice, createViewer } from "./viewer.js";
+
+const NO_KERNEL = "The kernel that held this graph has stopped. Run the cell again.";
 
 /**
  * @param {AnyModel} model
@@ -42,7 +44,11 @@ function kernelHost(model, signal) {
           else resolve(reply.answer);
         };
         listen(model, "msg:custom", hear, AbortSignal.any([signal, answered.signal]));
-        model.send({ id, question, details });
+        try {
+          model.send({ id, question, details });
+        } catch {
+          hear({ id, error: NO_KERNEL });
+        }
       });
     },
   };
@@ -51,14 +57,21 @@ function kernelHost(model, signal) {
 /** @param {RenderProps} props */
 function render({ model, el }) {
   let life = new AbortController();
+  /** @type {View | null} */
+  let shown = null;
   const mount = () => {
+    const scene = model.get("_scene");
+    if (shown && scene.story) return shown.replace(scene);
     life.abort();
     life = new AbortController();
-    const scene = model.get("_scene");
+    shown = null;
+    if (!scene.story) return el.replaceChildren(createNotice(scene.notice));
     const host = kernelHost(model, life.signal);
-    el.replaceChildren(
-      scene.story ? createViewer(scene, STEPPER, host, life.signal) : createNotice(scene.notice),
-    );
+    const { element, view } = createViewer(scene, STEPPER, host, life.signal);
+    // A complaint with no id answers no question: the kernel could not use what the page sent.
+    listen(model, "msg:custom", ({ id, error }) => id === null && view.say(error), life.signal);
+    shown = view;
+    el.replaceChildren(element);
   };
   el.classList.add("clove-widget");
   model.on("change:_scene", mount);

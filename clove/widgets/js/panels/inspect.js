@@ -5,6 +5,7 @@
 
 import { title } from "../cards.js";
 import { button, div, html } from "../dom.js";
+import { goTo } from "../navigation.js";
 import { sliceViewer } from "./slice.js";
 
 /**
@@ -37,17 +38,41 @@ function choices({ story, host, timeline }, card) {
   ];
 }
 
+/**
+ * The buttons that run to the chosen card, or set a breakpoint on it.
+ * @param {View} view
+ */
+function stopButtons(view) {
+  const { host } = view;
+  const stop = () =>
+    view.timeline.stopOf(view.timeline.chosen(host.get("selected"), host.get("position"))) ?? 0;
+  const mark = button(
+    { title: "Stop here on Continue (B)" },
+    view.commands.breakpoint,
+    "Breakpoint",
+  );
+  const run = button({}, () => goTo(view, stop()), "Run to here");
+  const element = div("clove-group clove-actions", run, mark);
+  view.follow(["position", "selected", "scene", "breakpoints"], () => {
+    element.hidden = stop() === 0;
+    mark.ariaPressed = String(host.get("breakpoints").includes(stop()));
+  });
+  return element;
+}
+
 /** @type {Panel} */
 export const inspectPanel = {
   title: "Inspect",
   raisedBy: ["selected"],
   create(view) {
-    const { story, host, timeline } = view;
+    const { host } = view;
     const element = div("clove-inspect");
+    const stops = stopButtons(view);
     let chosen = "value";
 
     const draw = () => {
-      const card = host.get("selected") ?? timeline.current(host.get("position"));
+      const { story, timeline } = view;
+      const card = timeline.chosen(host.get("selected"), host.get("position"));
       const options = choices(view, card);
       const shown = options.find((option) => option.key === chosen) ?? options[0];
       const hadFocus = element.matches(":focus-within");
@@ -72,10 +97,11 @@ export const inspectPanel = {
         shown.array === null
           ? html("p", { class: "clove-note" }, absence)
           : sliceViewer(view, shown.array, shown.role),
+        stops,
       );
       if (hadFocus) buttons[options.indexOf(shown)].focus({ preventScroll: true });
     };
-    view.follow(["position", "selected"], draw);
+    view.follow(["position", "selected", "scene"], draw);
     return element;
   },
 };

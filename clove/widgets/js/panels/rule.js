@@ -1,6 +1,6 @@
 // The chain rule at the current step: each symbol stands over the number that it had.
 
-/** @import { Panel, Story, Term, Token } from "../types.js" */
+/** @import { Panel, Story, Term, Token, View } from "../types.js" */
 
 import { glance, shapeText } from "../arrays.js";
 import { div, html, span } from "../dom.js";
@@ -81,21 +81,28 @@ function sentence(text) {
 }
 
 /**
- * @param {Story} story
+ * @param {View} view
  * @param {number} position
  */
-function explanation(story, position) {
-  if (position === 0)
+function explanation({ story, timeline }, position) {
+  const step = timeline.step(position);
+  if (!step)
     return [div("clove-send", equation(story, story.opening), sentence(story.introduction))];
-  const { sends, notes, error } = story.steps[position - 1];
-  const ending = position === story.steps.length && !error ? [story.conclusion] : [];
-  const blocks = sends.map((send) =>
-    div(
-      "clove-send",
-      ...send.equations.map((terms) => equation(story, terms)),
-      sentence(send.note),
-    ),
-  );
+  if (position < step.position) {
+    const name = story.cards[step.card].name.replaceAll("`", "ˋ");
+    return [sentence(`The pass is partway through \`${name}\`. Open it to see this step.`)];
+  }
+  const { sends, notes, error } = step;
+  const ending = position === timeline.last && !error ? [story.conclusion] : [];
+  const blocks = sends
+    .filter((send) => send.equations.length > 0)
+    .map((send) =>
+      div(
+        "clove-send",
+        ...send.equations.map((terms) => equation(story, terms)),
+        sentence(send.note),
+      ),
+    );
   return [
     div("clove-sends", ...blocks),
     ...(error ? [html("p", { class: "clove-error", role: "alert" }, error)] : []),
@@ -106,10 +113,10 @@ function explanation(story, position) {
 /** @type {Panel} */
 export const rulePanel = {
   title: "Chain rule",
-  create({ story, host, follow }) {
+  create(view) {
     const element = div("clove-rule");
-    follow(["position"], () =>
-      element.replaceChildren(...explanation(story, host.get("position"))),
+    view.follow(["position", "scene"], () =>
+      element.replaceChildren(...explanation(view, view.host.get("position"))),
     );
     return element;
   },

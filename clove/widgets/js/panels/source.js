@@ -1,8 +1,10 @@
 // The user's own code, with the expression behind the current card marked.
+// A click on a line goes to its cards, one after another.
 
 /** @import { Panel, Span, Story } from "../types.js" */
 
 import { div, html, span } from "../dom.js";
+import { nodesOnLine } from "../search.js";
 
 const CONTEXT = 4;
 
@@ -32,8 +34,9 @@ function line(text, number, { start, end }) {
 /**
  * @param {Story} story
  * @param {Span | null} marked
+ * @param {(label: string, line: number) => void} visit
  */
-function listing(story, marked) {
+function listing(story, marked, visit) {
   if (!marked) return [html("p", { class: "clove-note" }, "Python has no source for this line.")];
   const { label, lines } = story.sources[marked.source];
   const near = Object.entries(lines).filter(
@@ -42,22 +45,60 @@ function listing(story, marked) {
   );
   return [
     div("clove-file", label),
-    ...near.map(([number, text]) => line(text, Number(number), marked)),
+    ...near.map(([number, text]) => {
+      const element = line(text, Number(number), marked);
+      element.title = "Find this line's cards";
+      // Dragging over text to copy it ends in a click too.
+      element.addEventListener(
+        "click",
+        () => getSelection()?.toString().trim() || visit(label, Number(number)),
+      );
+      return element;
+    }),
   ];
 }
 
 /** @type {Panel} */
 export const sourcePanel = {
   title: "Source",
-  create({ story, host, timeline, follow }) {
+  create(view) {
+    const { host } = view;
     const element = div("clove-source");
-    /** @param {number | null} card */
-    const show = (card) => {
-      const { span } = story.cards[card ?? timeline.current(host.get("position"))];
-      element.replaceChildren(...listing(story, span));
+    /** @type {number | null} The node whose line shows in place of the current step's. */
+    let pinned = null;
+    const draw = () => {
+      const { story, timeline } = view;
+      const { span } = story.cards[timeline.chosen(pinned, host.get("position"))];
+      element.replaceChildren(...listing(story, span, visit));
     };
-    follow(["selected"], () => show(host.get("selected")));
-    follow(["position"], () => show(null));
+    /**
+     * @param {string} label
+     * @param {number} number
+     */
+    const visit = async (label, number) => {
+      try {
+        const nodes = await nodesOnLine(view, label, number);
+        const next = (nodes.indexOf(host.get("selected") ?? -1) + 1) % nodes.length;
+        if (nodes.length > 0) await view.reveal(nodes[next]);
+        draw();
+        const again = nodes.length > 1 ? " Click the line again for the next." : "";
+        const note = nodes.length
+          ? `Card ${next + 1} of ${nodes.length} from line ${number}.${again}`
+          : `Line ${number} made no card.`;
+        element.append(html("p", { class: "clove-note clove-label" }, note));
+      } catch (error) {
+        view.say(/** @type {Error} */ (error).message);
+      }
+    };
+    view.follow(["selected", "focus"], () => {
+      pinned = host.get("selected");
+      draw();
+    });
+    view.on(["position"], () => {
+      pinned = null;
+      draw();
+    });
+    view.on(["scene"], draw);
     return element;
   },
 };

@@ -20,8 +20,8 @@ export const sumRow = ({ story, timeline }, card, position) => {
   const awaited = timeline.awaited(card, position);
   if (awaited.length > 0) {
     const names =
-      awaited.length > 3
-        ? `${awaited.length} users`
+      awaited.length > (story.folded ? 1 : 3)
+        ? `${awaited.length} ${story.folded ? "cards" : "users"}`
         : awaited.map((user) => story.cards[user].name).join(", ");
     return { label: "waits for", content: [span("clove-waiting", names)] };
   }

@@ -2,15 +2,21 @@
 
 /** @import { View } from "../types.js" */
 
-import { button, clamp, div, html, icon, span } from "../dom.js";
+import { button, div, html, icon, span } from "../dom.js";
 
 const BEAT_MS = 1400;
 const PLAY = "M5 3l8 5-8 5z";
 const PAUSE = "M5.5 3v10M10.5 3v10";
 
 /** @param {View} view */
-export function transport({ story, host, commands, follow, signal }) {
-  const last = story.steps.length;
+export function transport(view) {
+  const { host, commands, follow, signal } = view;
+  const last = () => view.timeline.last;
+  const next = () => view.timeline.stops.find((stop) => stop > host.get("position")) ?? last();
+  const previous = () => view.timeline.stops.findLast((stop) => stop < host.get("position")) ?? 0;
+  /** @param {number} position */
+  const nearest = (position) =>
+    view.timeline.stops.reduce((a, b) => (Math.abs(b - position) < Math.abs(a - position) ? b : a));
   /** @type {number | undefined} */
   let timer;
 
@@ -21,22 +27,23 @@ export function transport({ story, host, commands, follow, signal }) {
     play.replaceChildren(icon(playing ? PAUSE : PLAY), playing ? "Pause" : "Play");
   };
   const advance = () => {
-    host.set("position", Math.min(host.get("position") + 1, last));
-    if (host.get("position") === last) setPlaying(false);
+    host.set("position", next());
+    const position = host.get("position");
+    if (position === last() || host.get("breakpoints").includes(position)) setPlaying(false);
   };
   /** @param {number} position */
   const seek = (position) => {
     setPlaying(false);
-    host.set("position", clamp(position, 0, last));
+    host.set("position", position);
   };
   commands.start = () => seek(0);
-  commands.end = () => seek(last);
-  commands.back = () => seek(host.get("position") - 1);
-  commands.step = () => seek(host.get("position") + 1);
+  commands.end = () => seek(last());
+  commands.back = () => seek(previous());
+  commands.step = () => seek(next());
   commands.play = () => {
     setPlaying(timer === undefined);
     if (timer === undefined) return;
-    if (host.get("position") === last) host.set("position", 0);
+    if (host.get("position") === last()) host.set("position", 0);
     else advance();
   };
 
@@ -56,24 +63,27 @@ export function transport({ story, host, commands, follow, signal }) {
   const slider = html("input", {
     type: "range",
     min: 0,
-    max: last,
     "aria-label": "Position in the pass",
   });
-  slider.addEventListener("input", () => seek(slider.valueAsNumber));
+  slider.addEventListener("input", () => {
+    seek(nearest(slider.valueAsNumber));
+    slider.value = String(host.get("position"));
+  });
   const status = span("clove-status");
   status.role = "status";
-  status.style.minWidth = `${8 + 2 * String(last).length}ch`;
 
   setPlaying(false);
   signal.addEventListener("abort", () => clearInterval(timer));
-  follow(["position"], () => {
+  follow(["position", "scene"], () => {
     const position = host.get("position");
-    status.textContent = `Step ${position} of ${last}`;
+    status.textContent = `Step ${position} of ${last()}`;
+    status.style.minWidth = `${8 + 2 * String(last()).length}ch`;
+    slider.max = String(last());
     slider.value = String(position);
-    slider.style.setProperty("--filled", `${(100 * position) / (last || 1)}%`);
+    slider.style.setProperty("--filled", `${(100 * position) / (last() || 1)}%`);
     // Dimmed, not disabled: a disabled button drops the focus, and the keys with it.
     for (const each of [start, back]) each.classList.toggle("clove-spent", position === 0);
-    step.classList.toggle("clove-spent", position === last);
+    step.classList.toggle("clove-spent", position === last());
   });
   return div("clove-group clove-transport", start, back, step, play, slider, status);
 }

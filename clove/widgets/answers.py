@@ -1,0 +1,103 @@
+"""The scenes of one recorded pass, and the answers to all else that a page may ask about it.
+
+Each page keeps track of its own open groups, so no answer depends on an earlier question.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from clove.draw.layout import lay_out
+from clove.explain.analysis import analyse
+from clove.explain.analysis.flow import magnitudes
+from clove.explain.data import Slice, Story
+from clove.explain.folding import LESSON_SIZED
+from clove.explain.narration import Narrator
+from clove.explain.step import Step
+from clove.explain.story import Stories
+from clove.explain.summaries import look_closely
+
+Scene = dict[str, Any]
+
+_MOST_ELEMENTS_AHEAD = 2_000_000
+
+
+class Answers:
+    def __init__(self, narrator: Narrator, fold: bool | None) -> None:
+        self.narrator, self._stories = narrator, Stories(narrator, fold)
+        self._known: dict[str, Any] = {}
+
+    def first_scene(self) -> Scene:
+        """The first picture. A lesson's carries its extras too, so that they need no kernel."""
+        scene, order = _scene(self._stories.first()), self.narrator.order
+        elements = sum(math.prod(node.shape) for node in order)
+        if len(order) <= LESSON_SIZED and elements <= _MOST_ELEMENTS_AHEAD:
+            for name in _EXTRAS:
+                # The picture can do without. A panel that needs it asks, and shows the error.
+                with suppress(Exception):
+                    scene["extras"][name] = self.extra(name)
+        return scene
+
+    def answer(self, question: str, details: dict[str, Any]) -> Any:
+        answers: dict[str, Callable[..., Any]] = {
+            "scene": self.scene,
+            "slice": self.slice,
+            "extra": self.extra,
+        }
+        if question not in answers:
+            raise ValueError(f"There is no question {question!r:.40}. Run the cell again.")
+        return answers[question](**details)
+
+    def scene(
+        self,
+        opened: list[str],
+        wanted: list[str] | None = None,
+        node: int | None = None,
+        position: int | None = None,
+    ) -> Scene:
+        """The picture with the `wanted` groups open, or those around a node or around a step."""
+        folding, order, turns = (
+            self._stories.folding,
+            self.narrator.order,
+            self.narrator.recording.turns,
+        )
+        if node is not None:
+            wanted = folding.around(order[_checked(node, range(len(order)), "node")])
+        if position is not None:
+            turn = turns[_checked(position, range(1, len(turns) + 1), "step") - 1]
+            wanted = folding.around(turn.node)
+        return _scene(self._stories.tell(folding.cut(opened, wanted or ())))
+
+    def slice(self, array: int, **where: Any) -> Slice:
+        arrays = self.narrator.arrays.raw
+        return look_closely(arrays[_checked(array, range(len(arrays)), "array")], **where)
+
+    def extra(self, name: str) -> Any:
+        """Something about the whole pass, whichever groups are open."""
+        if name not in self._known:
+            self._known[name] = _EXTRAS[name](self.narrator, self._stories)
+        return self._known[name]
+
+
+def _nonfinite(narrator: Narrator) -> list[int]:
+    positions = range(1, len(narrator.recording.turns) + 1)
+    return [position for position in positions if Step(narrator, position).nonfinite]
+
+
+_EXTRAS: dict[str, Callable[[Narrator, Stories], Any]] = {
+    "index": lambda _, stories: stories.index(),
+    "nonfinite": lambda narrator, _: _nonfinite(narrator),
+    "magnitudes": lambda narrator, _: magnitudes(narrator.recording),
+    "analysis": lambda narrator, _: analyse(narrator.recording, narrator.names),
+}
+
+
+def _scene(story: Story) -> Scene:
+    return {"story": story, "layout": lay_out(story), "extras": {}}
+
+
+def _checked(number: int, allowed: range, what: str) -> int:
+    if type(number) is not int or number not in allowed:
+        raise IndexError(f"This pass has no {what} {number!r:.40}. Run the cell again.")
+    return number
