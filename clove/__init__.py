@@ -12,6 +12,7 @@ import importlib as _importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
+from numpy import bool as bool
 from numpy import float16, float32, float64, int8, int16, int32, int64, newaxis, uint8
 
 import clove.ops.methods  # noqa: F401 (gives tensors their operators)
@@ -146,7 +147,7 @@ __all__ += _functions.__all__
 # Loaded on first use, so that `import clove` needs neither JAX nor the widgets and Graphviz.
 _VIEWS = {"make_dot": "draw", "step_backward": "widgets", "Stepper": "widgets", "Step": "explain"}
 _VIEWS |= dict.fromkeys(("diagnose", "Finding", "detect_anomaly"), "explain.analysis")
-_MODULES = ("jax", "nn", "numpy", "optim", "testing")
+_MODULES = ("jax", "nn", "numpy", "optim", "random", "testing")
 
 
 def __getattr__(name: str) -> Any:

@@ -17,12 +17,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from clove import linalg
+from clove import linalg, random
 from clove.backends import Backend, backend_named, get_backend, use_backend
 from clove.core.kinds import elementwise
 from clove.core.tensor import Tensor
 from clove.ops import creation as routines
-from clove.ops import functions, random
+from clove.ops import functions
+from clove.ops import random as draws
 from clove.ops.public import binary, unary
 
 __all__ = ["creation", "differentiable", "namespace"]
@@ -80,19 +81,18 @@ def _filled(backend: Backend, module: ModuleType | None) -> ModuleType:
     module = module or ModuleType(f"clove.{name}", f"Clove's functions on the {name} backend.")
     members: dict[str, Any] = {
         each: _on(name, getattr(owner, each))
-        for owner, names in [(functions, functions.__all__), (random, _RANDOM_ROUTINES)]
+        for owner, names in [(functions, functions.__all__), (draws, _RANDOM_ROUTINES)]
         for each in names
     }
     for each in _LIBRARY_ROUTINES:
         original = getattr(backend.xp, each, None) or getattr(routines, each)
         members[each] = routines.augment(_on(name, getattr(routines, each)), original)
-    members["linalg"] = ModuleType(f"clove.{name}.linalg", linalg.__doc__)
-    vars(members["linalg"]).update(
-        {each: _on(name, getattr(linalg, each)) for each in linalg.__all__}
-    )
+    for part, source in [("linalg", linalg), ("random", random)]:
+        members[part] = ModuleType(f"clove.{name}.{part}", source.__doc__)
+        vars(members[part]).update({n: _on(name, getattr(source, n)) for n in source.__all__})
     members |= {each: getattr(backend.xp, each) for each in _DTYPES if hasattr(backend.xp, each)}
     members |= {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
-    members |= {"tensor": members["array"], "ndarray": Tensor, "manual_seed": random.manual_seed}
+    members |= {"tensor": members["array"], "ndarray": Tensor, "manual_seed": random.seed}
 
     extras = ModuleType(module.__name__)
     backend.extend(extras)

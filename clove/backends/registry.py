@@ -64,7 +64,7 @@ def _adopt(backend: Backend) -> None:
         if any(issubclass(kind, other.array_types()) for kind in backend.array_types()):
             if name in BUILT_IN:
                 raise TypeError(
-                    f"The {backend.name} backend claims the arrays of the {name} backend. A backend "
+                    f"The {backend.name} backend claims the arrays of the {name} backend. Each "
                     "needs an array class of its own; to add one function, use `clove.binding`."
                 )
             del _loaded[name]

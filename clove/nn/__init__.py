@@ -1,6 +1,6 @@
 """Neural-network layers with PyTorch's signatures, written in plain Clove operations."""
 
-from clove.nn import functional
+from clove.nn import functional, init
 from clove.nn.activations import (
     GELU,
     LeakyReLU,
@@ -31,5 +31,5 @@ __all__ = [
     "GELU", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "Conv1d", "Conv2d", "CrossEntropyLoss",
     "Dropout", "Embedding", "Flatten", "Identity", "L1Loss", "LayerNorm", "LeakyReLU", "Linear",
     "LogSoftmax", "MSELoss", "MaxPool2d", "Module", "ModuleList", "NLLLoss", "Parameter", "ReLU",
-    "Sequential", "SiLU", "Sigmoid", "Softmax", "Softplus", "Tanh", "functional",
+    "Sequential", "SiLU", "Sigmoid", "Softmax", "Softplus", "Tanh", "functional", "init",
 ]  # fmt: skip

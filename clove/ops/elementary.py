@@ -84,6 +84,7 @@ def _flat(g: Array) -> Array:
 
 
 sign = elementwise("sign", _flat)
+imag = elementwise("imag", _flat, define=zeros_like)
 floor = elementwise("floor", _flat)
 ceil = elementwise("ceil", _flat)
 trunc = elementwise("trunc", _flat)

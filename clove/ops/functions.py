@@ -30,6 +30,7 @@ power = pow = binary(elementary.power, "x to the power y")
 negative = neg = unary(elementary.negative, "−x")
 positive = unary(elementary.positive, "+x")
 copy = clone = real = conj = unary(elementary.copy, "A copy that keeps the gradient")
+imag = unary(elementary.imag, "Zeros, since tensors are real")
 reciprocal = unary(elementary.reciprocal, "1 / x")
 square = unary(elementary.square, "x²")
 sqrt = unary(elementary.sqrt, "The square root")
@@ -119,7 +120,7 @@ cumsum = cumulative_sum = public(reductions.cumulative_sum)
 cumprod = cumulative_prod = public(reductions.cumulative_prod)
 diff = public(reductions.diff)
 trace = public(reductions.trace)
-norm = public(linalg.norm)
+norm = public(linalg.elements_norm)
 sort = public(sorting.sort)
 argsort = public(sorting.argsort)
 nonzero = public(sorting.nonzero)
@@ -145,6 +146,7 @@ meshgrid = public(shapes.meshgrid)
 
 concatenate = concat = cat = public(slicing.concatenate)
 stack = public(joining.stack)
+append = public(joining.append)
 vstack = public(joining.vstack)
 hstack = public(joining.hstack)
 column_stack = public(joining.column_stack)
@@ -192,7 +194,7 @@ __all__ = [
     "allclose",
     "amax",
     "amin",
-    "any",
+    "any", "append",
     "arccos",
     "arccosh",
     "arcsin",
@@ -269,7 +271,7 @@ __all__ = [
     "greater_equal",
     "gt",
     "hstack",
-    "hypot",
+    "hypot", "imag",
     "inner",
     "invert",
     "isclose",

@@ -50,6 +50,11 @@ def _join(name: str, arrays: Sequence[Array], widen: Callable[[Array], Array], a
     return one_node(name, lambda *xs: concatenate([widen(x) for x in xs], axis), *arrays)
 
 
+def append(x: Array, values: Array, axis: int | None = None) -> Array:
+    """`x` with `values` joined to its end; with no axis, as a vector."""
+    return concatenate([x, values], axis)
+
+
 def vstack(arrays: Sequence[Array]) -> Array:
     """Join arrays one below another."""
     return _join("vstack", arrays, atleast_2d, 0)
@@ -173,9 +178,9 @@ def _tile(x: Array, *, reps: tuple[int, ...]) -> Array:
     return reshape(copies, [count * size for count, size in pairs])
 
 
-def tile(x: Array, reps: Any) -> Array:
+def tile(x: Array, *counts: Any, reps: Any = None) -> Array:
     """Repeat the whole array along each axis: [1, 2] becomes [1, 2, 1, 2]."""
-    return _tile(x, reps=integers(reps))
+    return _tile(x, reps=integers(counts if reps is None else reps))
 
 
 @composite(linear=True)

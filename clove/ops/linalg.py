@@ -170,6 +170,15 @@ def vector_norm(x: Array, ord: float = 2, axis: Axes = None, keepdims: bool = Fa
     return _euclidean(x, **settings) if ord == 2 else _p_norm(x, p=float(ord), **settings)
 
 
+def elements_norm(
+    x: Array, p: Any = 2, axis: Axes = None, keepdims: bool = False, *, ord: Any = None
+) -> Array:
+    """PyTorch's `norm`: the `p`-norm of the elements. With `ord`, it is `linalg.norm`."""
+    if ord is not None or isinstance(p, str):
+        return norm(x, p if ord is None else ord, axis, keepdims)
+    return vector_norm(x, 2 if p is None else p, axis, keepdims)
+
+
 def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
     """A vector norm along one axis, or a matrix norm over two. By default, the Euclidean length."""
     axes = many_axes(axis, x.ndim)

@@ -17,7 +17,7 @@ from clove.core.convert import to_array
 from clove.core.kinds import general
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor, is_differentiated, node_of
-from clove.ops import creation, gradients, interop, storage, writing
+from clove.ops import creation, gradients, interop, random, storage, writing
 from clove.ops import functions as F
 from clove.ops.products import matrix_product
 from clove.ops.public import Public, as_operands
@@ -103,6 +103,8 @@ class Methods:
     clamp_ = clip_ = in_place(F.clip)
     masked_fill_ = in_place(F.masked_fill)
     fill_ = copy_ = in_place(_filled)
+    normal_ = in_place(lambda self, mean=0, std=1: random.randn_like(self) * std + mean)
+    uniform_ = in_place(lambda self, a=0, b=1: random.rand_like(self) * (b - a) + a)
     zero_ = in_place(lambda self: _filled(self, 0))
 
     add, subtract, multiply, divide, power = F.add, F.subtract, F.multiply, F.divide, F.power

@@ -23,7 +23,6 @@ _SPELLINGS = {
     "dims": ("axis", "axes", "reps"),
     "keepdim": ("keepdims",),
     "diagonal": ("k",),
-    "p": ("ord",),
     "shifts": ("shift",),
     "dim0": ("axis1",),
     "dim1": ("axis2",),

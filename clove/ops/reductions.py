@@ -13,13 +13,13 @@ from clove.core import shaping
 from clove.core.composite import composite, one_node
 from clove.core.kinds import elementwise, full, general, linear, shifted
 from clove.core.operation import Operation, Shape
-from clove.core.shaping import spread
+from clove.core.shaping import kept_shape, spread
 from clove.core.source import here, locate
 from clove.ops.axes import Axes, many_axes, one_axis
 from clove.ops.elementary import nonzero_or_one
 from clove.ops.joining import diagonal, flip
 from clove.ops.logic import where
-from clove.ops.shapes import astype, floating, moveaxis, ravel, reshape
+from clove.ops.shapes import astype, broadcast_to, floating, moveaxis, ravel, reshape
 from clove.ops.slicing import concatenate, cut
 
 
@@ -292,11 +292,26 @@ def _diff(x: Array, *, n: int, axis: int) -> Array:
     return x
 
 
-def diff(x: Array, n: int = 1, axis: int = -1) -> Array:
+def diff(
+    x: Array,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Array | None = None,
+    append: Array | None = None,
+) -> Array:
     """The differences between neighbours along an axis, taken `n` times."""
     if n < 0:
         raise ValueError(f"`diff` needs n ≥ 0, not {n}, in {locate(here())}.")
-    return _diff(x, n=n, axis=one_axis(axis, x.ndim))
+    axis = one_axis(axis, x.ndim)
+    if (prepend is None and append is None) or n == 0:
+        return _diff(x, n=n, axis=axis)
+    edge = kept_shape(x.shape, (axis,))
+
+    def of_joined(*parts: Array) -> Array:
+        joined = concatenate([p if p.ndim else broadcast_to(p, edge) for p in parts], axis)
+        return _diff(joined, n=n, axis=axis)
+
+    return one_node("diff", of_joined, *(p for p in (prepend, x, append) if p is not None))
 
 
 @composite(linear=True)

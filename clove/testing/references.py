@@ -130,7 +130,7 @@ REFERENCES: dict[str, Callable[..., Any]] = {
     "chunk": lambda xp, x, chunks, axis=0: xp.array_split(x, chunks, axis),
     "gather": lambda xp, x, dim, index: xp.take_along_axis(x, index, dim),
     "sort": _sort,
-    "norm": lambda xp, x, *args, **options: xp.linalg.norm(x, *args, **options),
+    "norm": lambda xp, x, p: xp.linalg.norm(x.ravel(), p),
     "split": _split,
     "linalg.cholesky": lambda xp, x: xp.linalg.cholesky((x + xp.swapaxes(x, -1, -2)) / 2),
     "getitem": lambda xp, x, key: x[key],

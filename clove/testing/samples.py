@@ -107,7 +107,7 @@ LABELS = np.array([2, 0])
 def _elementwise() -> Iterator[Sample]:
     anywhere = """negative positive copy reciprocal square exp expm1 log1p erf sin cos tan arcsin
         arccos arctan sinh cosh tanh arcsinh arctanh abs sign floor ceil trunc round sigmoid relu
-        log_sigmoid softplus silu leaky_relu gelu isfinite isinf isnan signbit logical_not"""
+        log_sigmoid softplus silu leaky_relu gelu isfinite isinf isnan signbit logical_not imag"""
     for shape in [(2, 3), (), (0, 3)]:
         yield from (S(name, r(*shape)) for name in anywhere.split())
         yield from (S(name, p(*shape)) for name in ["sqrt", "log", "log2", "log10"])
@@ -159,12 +159,13 @@ def _reductions() -> Iterator[Sample]:
         S("trace", r(2, 3, 2), 1, -1, 1),
     )
     yield from (
-        S("norm", r(2, 3)),
-        S("norm", r(2, 3), axis=-1, keepdims=True),
-        S("norm", r(0, 3), axis=1),
+        S("linalg.norm", r(2, 3)),
+        S("linalg.norm", r(2, 3), axis=-1, keepdims=True),
+        S("linalg.norm", r(0, 3), axis=1),
     )
-    yield from (S("norm", r(3), order) for order in (0, 1, 3, -1, math.inf, -math.inf))
-    yield from (S("norm", r(2, 3), order) for order in ("fro", 1, -1, math.inf))
+    yield from (S("linalg.norm", r(3), order) for order in (0, 1, 3, -1, math.inf, -math.inf))
+    yield from (S("linalg.norm", r(2, 3), order) for order in ("fro", 1, -1, math.inf))
+    yield from (S("norm", r(2, 3), 1), S("diff", r(2, 3), 1, -1, r(), r(2, 1)))
     yield S("linalg.vector_norm", r(2, 3), ord=1.5)
 
 
@@ -188,6 +189,7 @@ def _shapes() -> Iterator[Sample]:
         S("concatenate", [r(2, 3), r()], None),
     )
     yield from (S("stack", [r(2, 3), r(2, 3)], -1), S("stack", [r(), r()]), S("stack", [r(0, 3)]))
+    yield S("append", r(2, 3), r(3))
     yield from (S(name, [r(3), r(3)]) for name in ["vstack", "hstack", "column_stack"])
     yield from (S("unstack", r(2, 3), axis=-1), S("split", r(2, 3), 3, -1), S("chunk", r(5), 2))
     yield from (S("split", r(5), [1, 1, 9]), S("split", r(5), [3, 1]), S("array_split", r(5), 3))

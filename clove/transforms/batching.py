@@ -57,6 +57,12 @@ def batched(f: Callable[..., Any], in_axes: Any, out_axes: Any, no_random: str |
         axes = _axis_for_each_leaf(wanted, args, "in_axes") + [0] * len(flatten(kwargs)[0])
         chosen = [i for i, axis in enumerate(axes) if axis is not None]
         examples = as_operands(*(leaves[i] for i in chosen))
+        if any(not x.ndim for x in examples):
+            raise ValueError(
+                f"`vmap` got a number where it needs an axis to map, in {locate(here())}. Give "
+                "None in `in_axes` for a shared number; a list is several arguments, so pass "
+                "`clove.array(list)`."
+            )
         examples = [_moved(x, axes[i] or 0, 0) for i, x in zip(chosen, examples, strict=True)]
         if len(counts := {x.shape[0] for x in examples}) != 1:
             raise ValueError(

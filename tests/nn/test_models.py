@@ -121,6 +121,23 @@ def test_parameters_cannot_drop_out_of_training_unnoticed():
         optim.SGD([model.weight * 2])
 
 
+@pytest.mark.parametrize(
+    ("name", "variance"),
+    [
+        ("xavier_normal_", 2 / 1200),
+        ("xavier_uniform_", 2 / 1200),
+        ("kaiming_normal_", 2 / 400),
+        ("kaiming_uniform_", 2 / 400),
+    ],
+)
+def test_initialisers_fill_a_parameter_with_the_textbook_variance(name, variance):
+    weight = nn.Conv2d(100, 200, 2).weight
+    assert getattr(nn.init, name)(weight) is weight and weight.is_leaf
+    assert_allclose((weight**2).mean(), variance, rtol=0.02)
+    assert abs(weight.mean()) < 0.02 * variance**0.5
+    assert (nn.init.ones_(weight).min().item(), nn.init.zeros_(weight).max().item()) == (1, 0)
+
+
 def test_a_shared_parameter_is_listed_once():
     layer = nn.Linear(2, 2)
     assert len(list(nn.Sequential(layer, layer).parameters())) == 2

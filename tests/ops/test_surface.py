@@ -103,6 +103,16 @@ def test_tensors_given_to_creation_routines_keep_their_gradient(backend):
     assert clove.gradcheck(f, (2.0, 3.0))
 
 
+def test_random_routines_draw_numpys_numbers(backend):
+    rng, namespace = np.random.default_rng(3), getattr(clove, backend)
+    namespace.random.seed(3)
+    assert_allclose(namespace.random.normal(1, [2, 3]), rng.normal(1, [2, 3]))
+    assert_allclose(clove.random.uniform(-1, 2, (2, 2)), rng.uniform(-1, 2, (2, 2)))
+    assert_allclose(clove.random.random(), rng.random())
+    assert_array_equal(clove.random.permutation(M), M[rng.permutation(2)])
+    assert clove.grad(lambda mean: clove.random.normal(mean, 2, 5).sum())(0.0).item() == 5
+
+
 def test_pytorchs_spellings(backend):
     t = clove.array(M)
     values, indices = t.max(dim=1, keepdim=True)
@@ -111,6 +121,7 @@ def test_pytorchs_spellings(backend):
     assert t.sort(dim=1, descending=True).indices.tolist() == [[0, 2, 1], [1, 2, 0]]
     assert_allclose(t.std(dim=1), M.std(1, ddof=1))
     assert_allclose(t.std(1), M.std(1))
+    assert (t.norm(p=1).item(), t.norm(ord=1).item(), clove.linalg.norm(t, 1).item()) == (15, 6, 6)
     assert clove.cat([t, t], dim=1).shape == (2, 6)
     cube = t.unsqueeze(0)
     shaped = cube.transpose(0, 2), cube.permute(1, 2, 0), cube.flatten(1), t.view(-1, 2)

@@ -42,6 +42,7 @@ def by_halves(h, count=64):
 
 def measure(forward):
     """Bytes held after forward, bytes at the peak, and the gradient."""
+    forward(clove.ones(1, requires_grad=True))  # so that no import is measured
     x = clove.randn(MB // 8, requires_grad=True)
     tracemalloc.start()
     try:

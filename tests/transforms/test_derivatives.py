@@ -155,6 +155,7 @@ def test_a_tensor_that_escaped_is_refused():
         (lambda: clove.jvp(clove.sin, 1.0, 1.0), "as tuples"),
         (lambda: clove.jvp(clove.sin, (X,), (1.0,)), r"tangent has shape \(\)"),
         (lambda: clove.vmap(clove.add)(X, X[:2]), r"sizes \[3, 2\]"),
+        (lambda: clove.vmap(clove.sin)([1.0, 2.0]), r"clove\.array\(list\)"),
         (lambda: clove.vmap(clove.add, (0,))(X, X), "in_axes"),
         (lambda: clove.vmap(clove.sin, 0, None)(X), "differs between examples"),
         (lambda: clove.vmap(lambda x: x[x > 0])(np.eye(2)), "Indexing by a mask"),
