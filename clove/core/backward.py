@@ -15,6 +15,7 @@ from __future__ import annotations
 import operator
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 from weakref import ref
 
@@ -231,8 +232,8 @@ class Pass:
                 g = node.grad_preview + innermost(g)
             if node.keeps:
                 previews[node] = innermost(g) if self.traced else g
-        for tensor, total in totals.items():
-            tensor._grad = total
+        # One call into C, which Ctrl-C cannot cut in two.
+        deque(map(setattr, totals, repeat("_grad"), totals.values()), 0)
         for node, preview in previews.items():
             node.grad_preview = preview
         return [*totals]

@@ -43,7 +43,7 @@ def _real(data: Any) -> np.ndarray:
             f"Cannot make a tensor from this {type(data).__name__} in {locate(here())}: it holds "
             f"{host.dtype} values, and a tensor holds floats, integers or booleans."
         )
-    return host
+    return host if host.dtype.isnative else host.astype(host.dtype.newbyteorder("="))
 
 
 def _complex() -> TypeError:

@@ -102,10 +102,6 @@ class Tensor(Methods):
         """The only element, as a Python number, which carries no gradient."""
         return self._single(numbers(self, "`.item()`"))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        host = _on_host(numbers(self, "Converting to a NumPy array", implicit=True))
-        return np.array(host, dtype=dtype, copy=copy)
-
     def __float__(self) -> float:
         return float(self._single(numbers(self, "`float(x)` or `math.f(x)`", implicit=True)))
 

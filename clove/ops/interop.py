@@ -43,6 +43,25 @@ _ONLY_LOOKING = ("matplotlib", "mpl_toolkits", "seaborn", "plotly", "pandas", "n
 _NOT_DIFFERENTIABLE = (np.histogram, np.histogram2d, np.histogram_bin_edges, np.empty_like)
 
 
+def array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    """`np.asarray(t)`: the plain numbers."""
+    numbers(self, "Converting to a NumPy array", implicit=True)
+    if _is_followed(self):
+        frame: Any = sys._getframe(1)
+        while frame and frame.f_globals.get("__name__", "").startswith(("pandas.", "scipy.sparse")):
+            if frame.f_code.co_name in ("dot", "__matmul__", "__mul__"):
+                raise TypeError(
+                    "This product would drop the gradient, since its left side does not know of "
+                    "tensors. Convert that side first, as in `clove.array(frame) @ w`."
+                )
+            frame = frame.f_back
+    return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+
+def _is_followed(tensor: Tensor) -> bool:
+    return any(t._tag is not None and t._level.rank >= thread.mode.floor for t in layers(tensor))
+
+
 def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
     return _call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
 
@@ -98,7 +117,7 @@ def _plain(value: Any, followed: list[Tensor]) -> Any:
     if not isinstance(value, Tensor):
         return value
     numbers(value, "A NumPy function that Clove does not have")
-    if any(t._tag is not None and t._level.rank >= thread.mode.floor for t in layers(value)):
+    if _is_followed(value):
         followed.append(value)
     return value.numpy()
 

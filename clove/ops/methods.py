@@ -81,7 +81,8 @@ class Methods:
     __hash__ = object.__hash__
     __getitem__, __setitem__ = writing.getitem, writing.setitem
     __array_ufunc__, __array_function__ = interop.array_ufunc, interop.array_function
-    __pandas_priority__ = 5000
+    __array__ = interop.array
+    __pandas_priority__ = 5000  # so that `frame * t` is left to the tensor
     __reduce__, __deepcopy__, __copy__ = storage.reduce, storage.deepcopy, storage.deepcopy
 
     def __iter__(self: Any) -> Iterator[Tensor]:

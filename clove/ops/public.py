@@ -39,6 +39,11 @@ def first_tensor(data: Any) -> Tensor | None:
     return None
 
 
+def is_array_like(data: Any) -> bool:
+    """Whether `data` is some library's array, such as NumPy's or a pandas column."""
+    return backend_of_type[type(data)] is not None or hasattr(type(data), "__array__")
+
+
 def to_tensor(data: Any, backend: Backend) -> Tensor:
     """`data` as a tensor. Lists of tensors are stacked, so their gradients still flow."""
     if isinstance(data, Tensor):

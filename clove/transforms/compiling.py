@@ -11,12 +11,12 @@ from weakref import ref
 
 import numpy as np
 
-from clove.backends import SCALARS, Backend, backend_of_type, get_backend
+from clove.backends import SCALARS, Backend, get_backend
 from clove.core.modes import switch, tick
 from clove.core.plans import Cache
 from clove.core.source import PACKAGE, here, locate
 from clove.core.tensor import Tensor, as_tensor, wrap
-from clove.ops.public import first_tensor, to_tensor
+from clove.ops.public import first_tensor, is_array_like, to_tensor
 from clove.transforms.programs import Program, Trace
 from clove.transforms.trees import flatten, named_after
 
@@ -90,7 +90,7 @@ def _argument(leaf: Any, backend: Backend, numbers_too: bool) -> Any:
     """Arrays as tensors. Anything else, such as a string or a module, stays as it is."""
     if type(leaf) in SCALARS:
         return wrap(backend.xp.asarray(leaf)) if numbers_too else leaf
-    return to_tensor(leaf, backend) if backend_of_type[type(leaf)] else leaf
+    return to_tensor(leaf, backend) if is_array_like(leaf) else leaf
 
 
 def _signature(leaf: Any) -> Hashable:

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from clove.backends import backend_of_type
+import numpy as np
+
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor, is_differentiated
 from clove.ops import functions, linalg
 from clove.ops.custom.call import Call
-from clove.ops.public import as_operands, first_tensor, public
+from clove.ops.public import as_operands, first_tensor, is_array_like, public
 
 
 class MissingForwardRule(NotImplementedError):
@@ -77,7 +78,7 @@ class Function:
         model = first_tensor(args)
         converted = [
             as_operands(arg, arg if model is None else model)[0]
-            if backend_of_type[type(arg)] and hasattr(arg, "__len__")
+            if is_array_like(arg) and not isinstance(arg, np.generic)
             else arg
             for arg in args
         ]
