@@ -37,7 +37,18 @@ _ROOT_AT_ZERO = (
 _MASK_LAST = (
     "Apply the mask last, just before `softmax`, and select with `where` instead of multiplying."
 )
-_OWN_CODE = "Check its code at these values."
+
+UNSELECTED = Cause(
+    "The element is in the unselected branch of the `where` on line {line}, so its upstream "
+    "gradient is 0. But the rule still runs, and both 0 × ∞ and 0 × NaN are NaN.",
+    "Make the branch's input safe with a second `where`, as in "
+    "`where(ok, f(where(ok, x, 1)), other)`.",
+)
+COMPILED = Cause("a step inside the compiled function", "Diagnose it without `jit` to see which.")
+NOT_HELD = Cause(
+    "this operation or an earlier one, whose values are no longer held",
+    "Run the forward code again, and look before the next `backward()`.",
+)
 
 
 def overflow(dtype: Any) -> Cause:
@@ -71,7 +82,9 @@ def of_value(op: str, at: Sequence[float], result: float, dtype: Any) -> Cause:
     if op in _MATRICES:
         reason = f"a matrix that is {'not positive definite' if op == 'cholesky' else 'singular'}"
         return Cause(reason, "Add a small multiple of the identity to the matrix.")
-    if op in ("mean", "var", "std", "layer_norm") and math.isnan(result):
+    if op in ("mean", "var", "std", "layer_norm", "nll_loss", "cross_entropy") and math.isnan(
+        result
+    ):
         fix = "Check that there are enough elements: a selection may be empty, or a batch of one."
         return Cause("0 / 0, as there are too few elements or they do not vary", fix)
     return overflow(dtype)
@@ -114,4 +127,4 @@ def of_gradient(op: str, at: Sequence[float], dtype: Any) -> Cause:
 
 
 def of_custom(method: str) -> Cause:
-    return Cause(f"the function's own `{method}`, which was given finite numbers", _OWN_CODE)
+    return Cause(f"the function's own `{method}`", "Check its code at this pass's values.")

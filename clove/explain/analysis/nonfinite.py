@@ -155,38 +155,48 @@ class Tracer:
     def explain_turn(self, turn: Turn, sequel: str = "") -> Report | None:
         """Why a rule sent a gradient that is not finite; None if it did not."""
         node = turn.node
-        sent = [(i, found) for i, g in enumerate(turn.unreduced) if (found := worst_of(g))]
-        summed = [(i, found) for i, g in enumerate(turn.contributions) if (found := worst_of(g))]
-        if not summed:
+        slot = next((i for i, g in enumerate(turn.contributions) if worst_of(g)), None)
+        if slot is None or not (sent := worst_of(turn.contributions[slot])):
             return None
         if arrived := worst_of(turn.upstream):
             return self.explain_arrival(Spot(node, *arrived))
-        slot, (element, value) = (sent or summed)[0]
-        target = indexed(self.names.operand(node, slot), element)
-        unselected = self._unselected(turn, element)
+        # Before the sum over broadcast axes, an elementwise rule's elements are the node's own.
+        element, value = worst_of(turn.unreduced[slot]) or sent
+        sends = f"sends {number(value)} to {indexed(self.names.operand(node, slot), sent[0])}"
+        if where := self._unselected(turn, element):
+            sequel = f"{causes.UNSELECTED.reason.format(line=where.source.line)} {sequel}"
 
-        own = None if _pointwise(node) else worst_of(self.values[node])
-        if _pointwise(node) and self.values[node] is not None:
-            own = element, number_at(innermost(self.values[node]), element)
-        spot = Spot(node, *own) if own and not math.isfinite(own[1]) else None
-        trail = self.trail(start) if (start := spot or self.spoilt_operand(node, element)) else []
+        start = self._spoilt_value(node, element) or self.spoilt_operand(node, element)
+        trail = self.trail(start) if start else []
         if trail and not self.is_mask(trail[-1]):
             rule = "its rule" if trail[-1].node is node else f"the rule of `{op_name(node)}`"
-            effect = f"In backward, {rule} then sends {number(value)} to {target}."
-            found = self._origin(trail, f"{effect} {sequel}")
+            blamed, finding = self._origin(trail, f"In backward, {rule} then {sends}. {sequel}")
         else:
-            if trail:
-                cause = causes.of_mask(op_name(node), value)
-            elif isinstance(node.op, Call):
-                cause = causes.of_custom("backward")
-            else:
-                at = self.operands_at(node, element)
-                cause = causes.of_gradient(op_name(node), at, node.dtype)
+            cause = self._unseen(node, "backward") or (
+                causes.of_mask(op_name(node), value)
+                if trail
+                else causes.of_gradient(op_name(node), self.operands_at(node, element), node.dtype)
+            )
             title = f"The backward rule of `{op_name(node)}` makes {_word(value)}"
-            message = f"It sends {number(value)} to {target}, from {cause.reason}. {sequel}"
-            wording = Wording(title, message.strip(), cause.fix, element)
-            found = report("nonfinite", node, self.names, wording)
-        return self._through_where(found, unselected) if unselected else found
+            message = f"It {sends}, from {cause.reason}. {sequel}".strip()
+            wording = Wording(title, message, cause.fix, sent[0])
+            blamed, finding = report("nonfinite", node, self.names, wording)
+        return Report(blamed, replace(finding, fix=causes.UNSELECTED.fix) if where else finding)
+
+    def _spoilt_value(self, node: Node, element: Element) -> Spot | None:
+        value = self.values[node]
+        if _pointwise(node) and value is not None:
+            own = number_at(innermost(value), element)
+            return None if math.isfinite(own) else Spot(node, element, own)
+        return Spot(node, *found) if (found := worst_of(value)) else None
+
+    def _unseen(self, node: Node, direction: str) -> Cause | None:
+        """The cause, where the search cannot look any closer."""
+        if any(self.operand(node, slot) is None for slot in range(len(node.parents))):
+            return causes.NOT_HELD
+        if isinstance(node.op, Call):
+            return causes.of_custom(direction)
+        return causes.COMPILED if op_name(node).startswith("jit(") else None
 
     def explain_arrival(self, spot: Spot) -> Report:
         """For a gradient that is not finite although no rule sent it so."""
@@ -215,8 +225,7 @@ class Tracer:
         if spot.slot is None and node.op is not None:
             at = self.operands_at(node, spot.element)
             cause = causes.of_value(op, at, spot.value, node.dtype)
-            custom = isinstance(node.op, Call)
-            return self._made(spot, causes.of_custom("forward") if custom else cause, sequel)
+            return self._made(spot, self._unseen(node, "forward") or cause, sequel)
 
         if spot.slot is None:
             name, what = self.names[node], "This leaf held it before the forward pass began."
@@ -256,18 +265,6 @@ class Tracer:
                     return user
                 queue.append(user)
         return None
-
-    def _through_where(self, found: Report, where: Node) -> Report:
-        message = (
-            f"{found.finding.message} The element is in the unselected branch of the `where` on "
-            f"line {where.source.line}, which sends it a gradient of 0. But the branch's rule "
-            "still runs, and both 0 × ∞ and 0 × NaN are NaN."
-        )
-        fix = (
-            "Make the branch's input safe with a second `where`, as in "
-            "`where(ok, f(where(ok, x, 1)), other)`."
-        )
-        return found._replace(finding=replace(found.finding, message=message, fix=fix))
 
 
 def find_nonfinite(recording: Recording, names: Names) -> Iterator[Report]:

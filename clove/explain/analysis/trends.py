@@ -59,7 +59,11 @@ def _paths(recording: Recording, structure: Structure) -> dict[Node, _Path]:
             if not arrivals:
                 continue
             paths[node] = _extend(paths, arrivals[0].sender, known[node], known, structure)
-        if node.op is OUTPUT and (junction := node.parents[0]) and known[junction] == known[node]:
+        if (
+            node.op is OUTPUT
+            and (junction := node.parents[0])
+            and known.get(junction) == known[node]
+        ):
             paths[junction] = paths[node]._replace(user=node)
     return paths
 

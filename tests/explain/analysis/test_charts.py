@@ -15,6 +15,7 @@ from clove.explain.analysis import analyse
 from clove.explain.analysis.flow import magnitudes
 from clove.explain.names import Names
 from clove.explain.recording import Recording
+from tests.explain.analysis import models
 
 MB = 10**6
 
@@ -61,6 +62,16 @@ def test_a_buffer_that_two_nodes_save_counts_once():
     memory = analysed((clove.sin(x) + clove.cos(x)).sum())["memory"]
     assert memory["peak"] == 4000
     assert [(each["name"], each["bytes"]) for each in memory["holders"]] == [("x", 4000)]
+
+
+def test_the_charts_are_the_same_after_backward_and_a_step():
+    parameters, loss = models.masked_transformer()
+    value = loss()
+    before = analysed(value)
+    models.after_a_step(parameters, lambda: value)
+    after = analysed(value)
+    assert after["flow"] == before["flow"]
+    assert after["memory"]["curve"] == before["memory"]["curve"]
 
 
 def sines(checkpointed):

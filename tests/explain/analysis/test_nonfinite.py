@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import clove
+from clove.nn import functional as F
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 HIDE_LAST = np.array([0, -np.inf])
@@ -24,12 +25,12 @@ CASES = {
     "data": ([1, 2], lambda x: np.array([[1, np.nan]]) @ x, "matmul", (0, 1), "in the data"),
     "target": ([1, 2], lambda x: (x - np.array([3, np.inf])) ** 2, "subtract", (1,), "in the data"),
     "leaf": ([1, math.nan], lambda x: x * 2, "leaf", (1,), "before the forward pass"),
-    "all masked": ([1, 2], lambda x: clove.softmax(x - math.inf + 0), "softmax", (0,), "every entry"),
+    "all masked": ([1, 2], lambda x: clove.softmax(x - math.inf), "softmax", (0,), "every entry"),
     "mask times 0": ([1, 2], lambda x: (x + HIDE_LAST) * [1, 0], "multiply", (1,), "0 × ∞"),
-    "beside a mask": ([0, 2], lambda x: clove.softmax(1 / x + HIDE_LAST), "divide", (0,), "by zero"),
+    "with a mask": ([0, 2], lambda x: clove.softmax(1 / x + HIDE_LAST), "divide", (0,), "by zero"),
     "through a split": ([1, -1], lambda x: clove.split(x.log(), 2)[1], "log", (1,), "negative"),
     "before a split": ([1, 0], lambda x: clove.split(x, 2)[1].sqrt(), "sqrt", (0,), "√x"),
-    "composite": ([1, 1], lambda x: clove.nn.functional.layer_norm(x, 2, eps=0), "layer_norm", (0,), "0 / 0"),
+    "composite": ([1, 1], lambda x: F.layer_norm(x, 2, eps=0), "layer_norm", (0,), "0 / 0"),
 }  # fmt: skip
 
 

@@ -166,7 +166,7 @@ function fill(view, analysis) {
     const position = view.host.get("position");
     nearest((each) => Math.abs(each.position - position) + (each.op === "leaf" ? 0.5 : 0));
   });
-  return [div("clove-heading", readout, span("clove-key", "● operation  ◇ leaf")), element];
+  return [div("clove-chart-title", readout, span("clove-key", "● operation  ◇ leaf")), element];
 }
 
 export const flowPanel = analysisPanel("Gradient flow", fill);

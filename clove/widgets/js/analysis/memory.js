@@ -105,7 +105,7 @@ function fill(view, { memory }) {
   const among = buffers > holders.length ? `, of ${buffers.toLocaleString("en")} buffers` : "";
   return [
     div(
-      "clove-heading",
+      "clove-chart-title",
       span("clove-readout", "Peak ", html("b", {}, bytes(peak)), when),
       span("clove-key", peakAt ? `${bytes(afterForward)} when forward ends` : ""),
     ),

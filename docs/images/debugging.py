@@ -1,0 +1,43 @@
+"""Takes the screenshots of docs/debugging.md from a real JupyterLab.
+
+Run it from the repository's root, with Chromium installed:
+
+    uv run --group test python -m docs.images.debugging
+"""
+
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from docs.images.regenerate import shoot
+from tests.browser.lab import open_lab
+from tests.browser.test_analysis import CHECKPOINTS, SIGMOIDS, WHERE, open_panel
+
+
+def screenshots(lab):
+    lab.run("import warnings, clove; warnings.simplefilter('ignore')")
+    faulty = lab.show(WHERE)
+    open_panel(faulty, "Findings").get_by_role("button").click()
+    shoot(faulty, "findings.png")
+
+    deep = lab.show(SIGMOIDS)
+    deep.root.press("End")
+    open_panel(deep, "Gradient flow").locator(".clove-trend").wait_for()
+    shoot(deep, "flow.png")
+
+    lab.set_theme("JupyterLab Dark")
+    checkpointed = lab.show(CHECKPOINTS)
+    checkpointed.press("Step", times=8)
+    open_panel(checkpointed, "Memory").locator(".clove-peak").wait_for()
+    shoot(checkpointed, "memory.png")
+
+
+if __name__ == "__main__":
+    window = {"viewport": {"width": 1240, "height": 1300}, "device_scale_factor": 1.5}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        sync_playwright() as playwright,
+        open_lab(playwright, Path(folder), **window) as lab,
+    ):
+        screenshots(lab)
