@@ -127,9 +127,19 @@ class Outline:
         sites = {place: self.nodes[number].site for place, number in zip(places, run, strict=True)}
         stacks = {place: _frames(site) for place, site in sites.items()}
         shared = set.intersection(*({code for code, *_ in stack} for stack in stacks.values()))
-        base = next((code for code, *_ in stacks[places[0]] if code in shared), None)
-        calls = {place: _call_from(base, stack) for place, stack in stacks.items()}
-        for call, numbers in groupby(run, lambda number: calls[places[number - run[0]]]):
+        last = stacks[places[-1]]
+        base = next((code for code, *_ in last if code in shared), last[0][0] if last else None)
+        levels = {place: _level_of(base, stack) for place, stack in stacks.items()}
+        calls: dict[int, tuple[str, int] | None] = {}
+        for number, place in zip(reversed(run), reversed(places), strict=True):
+            stack, level = stacks[place], levels[place]
+            if level is None:
+                # A site keeps only a few frames. One too deep to reach `base` most likely belongs
+                # to the call that goes on after it.
+                calls[number] = calls.get(number + 1) or (stack[-1][2], -1)
+            else:
+                calls[number] = (stack[level - 1][2], stack[level][1]) if level else None
+        for call, numbers in groupby(run, calls.get):
             made = list(numbers)
             if call is None or len(made) in (1, len(extent(group))):
                 yield from made
@@ -163,7 +173,7 @@ class Outline:
                 continue
             bodies = [parts[k : k + period] for k in range(i, i + turns * period, period)]
             members = [
-                body[0] if period == 1 else _joined(f"turn {n:,}", "stretch", body)
+                body[0] if period == 1 else _joined(f"turn {n}", "stretch", body)
                 for n, body in enumerate(bodies, start=1)
             ]
             loop = _joined(f"loop × {turns:,}", "loop", members)
@@ -215,9 +225,7 @@ def _frames(site: Site) -> list[tuple[int, int, str]]:
     return [(id(c), offset, c.co_name) for c, offset in pairs if c.co_name not in _COMPREHENSIONS]
 
 
-def _call_from(base: int | None, frames: list[tuple[int, int, str]]) -> tuple[str, int] | None:
-    """The function that `base` called and the offset of the call; None in `base`'s own code."""
+def _level_of(base: int | None, frames: list[tuple[int, int, str]]) -> int | None:
+    """How many calls lie between `base` and the operation; None if `base` is out of sight."""
     codes = [code for code, *_ in frames]
-    # A site keeps only a few frames, so `base` may lie beyond the outermost.
-    level = codes.index(base) if base in codes else len(frames) - 1
-    return (frames[level - 1][2], frames[level][1]) if level > 0 else None
+    return codes.index(base) if base in codes else None if codes else 0

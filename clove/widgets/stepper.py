@@ -1,8 +1,10 @@
 """`step_backward`: a backward pass to walk through, in a notebook or from Python."""
 
+import gc
 import operator
 import unicodedata
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import traitlets
@@ -38,12 +40,24 @@ def step_backward(t: Tensor, gradient: Any = None, *, fold: bool | None = None) 
     graph = Graph(t)
     check_size(graph.order)
     seed, total = seed_for(t, gradient), len(graph.nodes)
-    with Progress() as progress:
+    with Progress() as progress, _no_collection():
         recording = Recording(
             t, seed, graph, lambda turns: progress.count(turns, "Backward", total)
         )
         progress.say("Drawing")
         return Stepper(recording, fold)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A pass makes many objects and keeps them all, so looking for garbage would only slow it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Stepper(Viewer):

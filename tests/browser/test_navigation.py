@@ -48,7 +48,7 @@ def test_step_goes_over_a_group_and_into_and_out_go_through_it(lab):
     viewer = lab.show(LOOP)
     viewer.press("Step")
     expect(viewer.status).to_have_text("Step 400 of 2000")
-    assert viewer.number("w", "gradient") == 200 * 3
+    expect(viewer.row("w", "gradient").last).to_contain_text(f"{200 * 3} + …")
     viewer.press("Into")
     expect(viewer.status).to_have_text("Step 401 of 2000")
     expect(current(viewer)).to_have_text("h#800")

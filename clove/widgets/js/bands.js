@@ -46,7 +46,7 @@ export function createBands(view, camera, cards) {
   strip.hidden = bands.length === 0;
   strip.style.height = `${INSET + (Math.max(0, ...bands.map((band) => band.lane)) + 1) * LANE}px`;
   camera.addEventListener("move", () => {
-    const room = camera.frame.clientWidth - INSET;
+    const room = camera.room.width - INSET;
     for (const { left, right, element } of bands) {
       const [from, to] = [left, right].map((x) => clamp(camera.x + x * camera.scale, INSET, room));
       element.hidden = to - from < 24;

@@ -45,6 +45,8 @@ export class Camera extends EventTarget {
   x = 0;
   y = 0;
   scale = 1;
+  /** The frame's size. Asking the frame itself at every step would force a layout. */
+  room = { width: 0, height: 0 };
 
   /**
    * @param {HTMLElement} frame
@@ -75,8 +77,8 @@ export class Camera extends EventTarget {
    * @param {{width: number, height: number}} area
    * @param {number} height
    */
-  scaleFitting(area, height = this.frame.clientHeight) {
-    const across = (this.frame.clientWidth - 2 * MARGIN) / area.width;
+  scaleFitting(area, height = this.room.height) {
+    const across = (this.room.width - 2 * MARGIN) / area.width;
     return Math.max(0.002, Math.min(across, (height - 2 * MARGIN) / area.height, LARGEST_FIT));
   }
 
@@ -95,10 +97,10 @@ export class Camera extends EventTarget {
    * @param {boolean} glide
    */
   centre(area, glide) {
-    const { scale, size, frame } = this;
+    const { scale, size, room } = this;
     this.moveTo(
-      offsetCentring((area.x + area.width / 2) * scale, size.width * scale, frame.clientWidth),
-      offsetCentring((area.y + area.height / 2) * scale, size.height * scale, frame.clientHeight),
+      offsetCentring((area.x + area.width / 2) * scale, size.width * scale, room.width),
+      offsetCentring((area.y + area.height / 2) * scale, size.height * scale, room.height),
       glide,
     );
   }
@@ -109,10 +111,10 @@ export class Camera extends EventTarget {
    * @param {boolean} glide
    */
   reveal({ x, y, width, height }, glide) {
-    const { scale, frame } = this;
+    const { scale, room } = this;
     this.moveTo(
-      offsetShowing(this.x, x * scale, (x + width) * scale, frame.clientWidth),
-      offsetShowing(this.y, y * scale, (y + height) * scale, frame.clientHeight),
+      offsetShowing(this.x, x * scale, (x + width) * scale, room.width),
+      offsetShowing(this.y, y * scale, (y + height) * scale, room.height),
       glide,
     );
   }
@@ -123,7 +125,7 @@ export class Camera extends EventTarget {
    * @param {number} x
    * @param {number} y
    */
-  zoom(factor, x = this.frame.clientWidth / 2, y = this.frame.clientHeight / 2) {
+  zoom(factor, x = this.room.width / 2, y = this.room.height / 2) {
     const smallest = Math.min(0.25, this.scaleFitting(this.size));
     const ratio = clamp(this.scale * factor, smallest, 3) / this.scale;
     this.scale *= ratio;
@@ -132,12 +134,12 @@ export class Camera extends EventTarget {
 
   /** @returns {Rectangle} The part of the graph that is in the frame. */
   visible() {
-    const { x, y, scale, frame } = this;
+    const { x, y, scale, room } = this;
     return {
       x: -x / scale,
       y: -y / scale,
-      width: frame.clientWidth / scale,
-      height: frame.clientHeight / scale,
+      width: room.width / scale,
+      height: room.height / scale,
     };
   }
 }

@@ -51,18 +51,21 @@ function createCard(view, box, rows) {
     element.classList.toggle("clove-breakpoint", marked);
   });
 
-  let drawn = "";
   view.follow(["position", "selected"], () => {
     const position = host.get("position");
     const current = timeline.current(position) === box.card;
-    const { array, partial } = timeline.gradient(box.card, position);
     element.classList.toggle("clove-current", current);
     element.classList.toggle("clove-done", timeline.hasRun(box.card, position));
     element.classList.toggle("clove-selected", !card.group && host.get("selected") === card.node);
     element.classList.toggle("clove-failed", current && Boolean(timeline.step(position)?.error));
     // One Tab stop for all cards; the up and down arrows move among them.
-    element.tabIndex = current ? 0 : -1;
+    if (element.tabIndex !== (current ? 0 : -1)) element.tabIndex = current ? 0 : -1;
+  });
 
+  let drawn = "";
+  const drawRows = () => {
+    const position = host.get("position");
+    const { array, partial } = timeline.gradient(box.card, position);
     // A step changes a few cards out of hundreds, so the rest keep their elements.
     const awaited = timeline.awaited(box.card, position).length;
     const state = String([array, partial, awaited, timeline.savedState(box.card, position)]);
@@ -77,16 +80,38 @@ function createCard(view, box, rows) {
         return row;
       }),
     );
-  });
-  return element;
+  };
+  drawRows();
+  return { element, drawRows };
 }
 
 /**
  * @param {View} view
  * @param {Record<string, Row>} rows
+ * @param {HTMLElement} frame
  */
-export function createCards(view, rows) {
-  const cards = view.layout.boxes.map((box) => createCard(view, box, rows));
+export function createCards(view, rows, frame) {
+  const made = view.layout.boxes.map((box) => createCard(view, box, rows));
+  const cards = made.map(({ element }) => element);
+  // Every copy of a shared weight changes at each step, so in a large picture the cards that are
+  // out of the frame catch up only as they come near.
+  const near = new Set(made);
+  const watcher = new IntersectionObserver(
+    (entries) => {
+      for (const { target, isIntersecting } of entries) {
+        const card = made[cards.indexOf(/** @type {HTMLButtonElement} */ (target))];
+        near[isIntersecting ? "add" : "delete"](card);
+        if (isIntersecting) card.drawRows();
+      }
+    },
+    { root: frame, rootMargin: "200px" },
+  );
+  if (view.story.folded || cards.length > 60) for (const card of cards) watcher.observe(card);
+  view.signal.addEventListener("abort", () => watcher.disconnect());
+  view.on(["position"], () => {
+    for (const card of near) card.drawRows();
+  });
+
   /** @param {number} offset */
   const moveFocus = (offset) => {
     const focused = cards.findIndex((card) => card.matches(":focus"));

@@ -33,7 +33,7 @@ export function createOverview({ layout, host, timeline, follow }, camera) {
     layout.boxes.forEach(({ card }, index) => {
       const reached = timeline.gradient(card, position).array !== null;
       const state = timeline.current(position) === card ? "current" : reached ? "reached" : "ahead";
-      boxes[index].dataset.state = state;
+      if (boxes[index].dataset.state !== state) boxes[index].dataset.state = state;
     });
   });
   camera.addEventListener("move", () => {

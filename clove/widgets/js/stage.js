@@ -45,12 +45,13 @@ function focused({ story, layout, timeline, focus }) {
  */
 export function createStage(view, rows) {
   const { layout, commands } = view;
-  const cards = createCards(view, rows);
+  const frame = div("clove-frame");
+  const cards = createCards(view, rows, frame);
   const world = div("clove-world", ...cards, ...createEdges(view));
   // Lets the browser skip the cards that are out of the frame.
   world.classList.toggle("clove-crowded", cards.length > 60);
   world.classList.toggle("clove-slim", view.story.folded);
-  const frame = div("clove-frame", world);
+  frame.append(world);
   const camera = new Camera(frame, world, layout);
   const overview = createOverview(view, camera);
   const bands = createBands(view, camera, cards);
@@ -72,21 +73,21 @@ export function createStage(view, rows) {
   };
 
   // The whole graph if it can be read at that size; otherwise the part where the action is.
-  let framedWidth = 0;
   const resizing = new ResizeObserver(() => {
-    if (frame.clientWidth === 0 || frame.clientWidth === framedWidth) return;
-    framedWidth = frame.clientWidth;
+    if (frame.clientWidth === 0 || frame.clientWidth === camera.room.width) return;
+    camera.room.width = frame.clientWidth;
     const whole = camera.scaleFitting(layout, TALLEST);
     const upright = camera.scaleFitting({ width: 540, height: layout.height }, TALLEST);
     camera.scale = whole >= READABLE ? whole : clamp(upright, READABLE, 0.92);
     overview.hidden = whole >= READABLE;
-    frame.style.height = `${Math.ceil(clamp(camera.heightNeeded(), SHORTEST, TALLEST))}px`;
+    camera.room.height = Math.ceil(clamp(camera.heightNeeded(), SHORTEST, TALLEST));
+    frame.style.height = `${camera.room.height}px`;
     track(false, focused(view));
   });
   resizing.observe(frame);
   view.signal.addEventListener("abort", () => resizing.disconnect());
-  view.follow(["position"], () => framedWidth && track(true));
-  view.on(["focus"], () => framedWidth && track(true, focused(view)));
+  view.follow(["position"], () => camera.room.width && track(true));
+  view.on(["focus"], () => camera.room.width && track(true, focused(view)));
 
   cards.forEach((card, index) => {
     card.addEventListener("focus", () => {
