@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from math import prod
 from types import SimpleNamespace
 from typing import Any
+from weakref import ref
 
 from clove.backends import Array, backend_of, get_backend
 from clove.core.kinds import full, zeros_like
@@ -147,19 +148,13 @@ class Call(Operation):
     def rewrap(self, node: Node, saved: Saved) -> Saved:
         count = len(self.positions)
         inputs, outs = map(reattach, saved[:count], node.parents), []
-        made = (
-            node.outputs if isinstance(node, Junction) else [(lambda: node, node.shape, node.dtype)]
-        )
-        for i, (value, (output, shape, dtype)) in enumerate(
-            zip(saved[count:-1], made, strict=True)
-        ):
+        made: Any = getattr(node, "outputs", None) or [(ref(node), node.shape, node.dtype)]
+        for i, (output, shape, dtype) in enumerate(made):
+            value = saved[count + i]
             if value is None:  # not saved: only its place in the graph matters
                 value = broadcast_to(self.backend.xp.zeros((), dtype=dtype), shape)
-            outs.append(
-                reattach(
-                    value, (output() or output_node(node, i, value)) if is_float(value) else None
-                )
-            )
+            place = (output() or output_node(node, i, value)) if is_float(value) else None
+            outs.append(reattach(value, place))
         return (*inputs, *outs, saved[-1])
 
     def pull(
