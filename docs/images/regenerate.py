@@ -14,6 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import clove
 from tests.browser.lab import LESSON, open_lab
+from tests.browser.programs import TRANSFORMER
+from tests.nn.test_models import Transformer
 
 HERE = Path(__file__).parent
 NAN = """\
@@ -46,7 +48,16 @@ def screenshots(lab):
     expect(faulty.panel("Inspect").locator("canvas")).to_be_visible()
     shoot(faulty, "inspector.png")
 
+    model = lab.show(TRANSFORMER)
+    model.press("Step", times=3)
+    shoot(model, "transformer.png")
+
     lab.set_theme("JupyterLab Dark")
+    model.tab("Search").get_by_role("searchbox").fill("softmax")
+    model.press("Breakpoint at weights#1")
+    model.press("Continue")
+    expect(model.card("weights#1")).to_be_visible()
+    shoot(model, "search.png")
     digits.press("Start")
     digits.press("Step", times=7)
     shoot(digits, "digits.png")
@@ -61,6 +72,8 @@ def dot_picture():
     (HERE / "dot-before.svg").write_bytes(clove.make_dot(d, **flags).pipe("svg"))
     d.backward()
     (HERE / "dot-after.svg").write_bytes(clove.make_dot(d, **flags).pipe("svg"))
+    logits = Transformer()(clove.zeros(32, 6, dtype=int))
+    (HERE / "dot-folded.svg").write_bytes(clove.make_dot(logits).pipe("svg"))
 
 
 def lesson_outputs():

@@ -125,6 +125,31 @@ def test_a_new_scene_is_taken_in_place(lab):
     expect(viewer.panel("Search")).to_contain_text("2 cards")
 
 
+def test_a_slow_pass_shows_its_progress_and_can_be_interrupted(lab):
+    lab.page.evaluate(
+        """() => {
+          const { node, sessionContext } = jupyterapp.shell.currentWidget;
+          new MutationObserver((_, observer) => {
+            if (!/Backward: \\d+ of 600/.test(node.textContent)) return;
+            observer.disconnect();
+            sessionContext.session.kernel.interrupt();
+          }).observe(node, { childList: true, subtree: true });
+        }"""
+    )
+    outputs = lab.run(
+        "import time\n"
+        "h = clove.array(1.0, requires_grad=True)\n"
+        "for _ in range(600):\n"
+        "    h = h.sin()\n"
+        "    h.register_hook(lambda g: time.sleep(0.05))\n"
+        "try:\n"
+        "    clove.step_backward(h)\n"
+        "except KeyboardInterrupt:\n"
+        "    print('stopped')"
+    )
+    expect(outputs).to_have_text("stopped")
+
+
 def test_a_refused_change_and_a_dead_kernel_show_in_the_widget(lab):
     viewer = lab.show(LOOP)
     lab.run("s.set_state({'position': -1})")

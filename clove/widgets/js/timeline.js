@@ -141,8 +141,10 @@ export class Timeline {
   gradient(card, position) {
     const partial = this.awaited(card, position).length > 0;
     const start = card === this.story.root ? this.story.seed : null;
-    const sum =
-      this.received(card, position).findLast((send) => send.total !== null)?.total ?? start;
+    const latest = this.arrivals[card].findLast(
+      (each) => each.position <= position && each.send.total !== null,
+    );
+    const sum = latest?.send.total ?? start;
     // A hook may replace the sum. That happens at the card's own turn, or for a leaf at the end.
     const settled = position >= (this.turns.get(card) ?? this.last);
     return { array: settled ? (this.story.cards[card].gradient ?? sum) : sum, partial };
