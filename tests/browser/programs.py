@@ -24,13 +24,8 @@ s"""
 
 PAIR = """\
 class Pair(clove.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return x * 2, x * 3
-
-    @staticmethod
-    def backward(ctx, g, h):
-        return 2 * g + 3 * h
+    forward = staticmethod(lambda ctx, x: (x * 2, x * 3))
+    backward = staticmethod(lambda ctx, g, h: 2 * g + 3 * h)
 
 x = clove.array(1.0, requires_grad=True)
 p, q = Pair.apply(x)
