@@ -46,7 +46,16 @@ from clove.ops.creation import (
 )
 from clove.ops.custom.function import Function, get_function, register_function
 from clove.ops.functions import *  # noqa: F403
-from clove.ops.random import manual_seed, rand, rand_like, randint, randn, randn_like, randperm
+from clove.ops.random import (
+    manual_seed,
+    multinomial,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+)
 from clove.ops.storage import restore_tensor
 from clove.transforms.batching import vmap
 from clove.transforms.checking import gradcheck
@@ -65,6 +74,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 tensor = from_numpy = array
+long, double = int64, float64
 
 __all__ = [
     "Backend",
@@ -83,6 +93,7 @@ __all__ = [
     "clear_cache",
     "detect_anomaly",
     "diagnose",
+    "double",
     "e",
     "enable_grad",
     "eye",
@@ -110,8 +121,10 @@ __all__ = [
     "jvp",
     "linalg",
     "linspace",
+    "long",
     "make_dot",
     "manual_seed",
+    "multinomial",
     "nan",
     "newaxis",
     "no_grad",

@@ -50,7 +50,7 @@ class Optimizer:
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient."""
-        loss = closure() if closure else None
+        loss = clove.enable_grad(closure)() if closure else None
         with clove.no_grad():
             for group in self.param_groups:
                 for p in group["params"]:

@@ -96,6 +96,10 @@ class Backend(ABC):
     def filled(self, shape: tuple[int, ...], value: float, dtype: Any) -> Array:
         return self.xp.full(shape, value, dtype=dtype)
 
+    def holds(self, array: Array) -> bool:
+        """Whether `array` is on this backend already, and on its device."""
+        return isinstance(array, self.array_types())
+
     def place(self, array: Array) -> Array:
         """Put a new array on this backend's device."""
         return array

@@ -78,6 +78,10 @@ class JaxBackend(Backend):
             )
         return self.jax.device_put(host.astype(narrow, copy=False))
 
+    def holds(self, array: Array) -> bool:
+        here = self.device is None or getattr(array, "device", None) == self.device
+        return super().holds(array) and here
+
     def place(self, array: Array) -> Array:
         return array if self.device is None else self.jax.device_put(array, self.device)
 

@@ -13,6 +13,7 @@ That is all of it; the rest of this file handles hooks, checkpoints, freeing and
 from __future__ import annotations
 
 import operator
+import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import repeat
@@ -32,6 +33,7 @@ from clove.core.replay import Restorer
 from clove.core.shaping import fit_gradient
 from clove.core.tensor import Tensor, as_tensor, innermost, snapshot, wrap
 
+_committing = threading.RLock()
 NUMPY = (np.ndarray, np.generic)
 
 
@@ -219,6 +221,10 @@ class Pass:
 
     def commit(self) -> list[Tensor]:
         """Add this pass's gradients to `.grad`, all or none, and return the tensors changed."""
+        with _committing:  # two threads may share a leaf
+            return self._commit()
+
+    def _commit(self) -> list[Tensor]:
         totals, previews = {}, {}
         for node, g in self.gradients.items():
             tensor = node.owner()

@@ -13,7 +13,7 @@ from weakref import ref
 
 from clove.core.node import Node
 from clove.core.source import Site, here
-from clove.core.tensor import Tensor
+from clove.core.tensor import Tensor, note_stop
 
 _MOST_CUTS = 8
 _MOST_LEAVES = 12
@@ -40,8 +40,11 @@ def cuts_of(operands: Iterable[Any]) -> tuple[Cut, ...]:
     return cuts
 
 
-def mark(out: Any, operands: Sequence[Any], parents: Iterable[Node | None], how: str) -> Any:
+def mark(out: Any, operands: Sequence[Any], parents: Sequence[Node | None], how: str) -> Any:
     """Note on `out`, which was not recorded, that it came from `operands` and their `parents`."""
+    for operand, parent in zip(operands, parents, strict=True):
+        if parent is not None:
+            note_stop(operand)
     cuts = cuts_of(operands)
     if leaves := _nearest_leaves(parents):
         cuts = (*cuts[1 - _MOST_CUTS :], Cut(how, leaves, here(2)))

@@ -56,6 +56,13 @@ class Level:
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         raise NotImplementedError
 
+    def is_paused(self) -> bool:
+        """Whether a `no_grad` block has begun since this level did. Ask only if it matters."""
+        mode = thread.mode
+        if self.rank < mode.floor:
+            mode.note_stop(self.rank)
+        return self.rank < mode.floor
+
     def owns(self, value: Any) -> bool:
         return isinstance(value, Tensor) and value._level is self
 
@@ -97,7 +104,7 @@ class Reverse(Level):
     def apply(self, op: Operation, operands: Sequence[Array], settings: Settings) -> Any:
         values, parents = self.unwrap(op, operands)
         out = op.compute(values, settings) if self is TAPE else op(*values, **settings)
-        if self.rank < thread.mode.floor or not any(parents):
+        if not any(parents) or self.is_paused():
             out = as_tensors(out)
             noted = self is TAPE and op.differentiable
             return mark(out, operands, parents, "no_grad") if noted else out
@@ -158,7 +165,7 @@ class Forward(Level):
         for i, tangent in enumerate(tangents):
             followed = followed or tangent is not None
             nested = nested or isinstance(tangent, Tensor) or isinstance(values[i], Tensor)
-        if self.rank < thread.mode.floor or not followed:
+        if not followed or self.is_paused():
             return as_tensors(op(*values, **settings))
         if op.inline:
             return op.inline(*all_tensors(operands), **settings)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
@@ -40,8 +42,14 @@ class Mode:
     """Tensors older than this belong to the world outside a running `jit` function."""
     trace: Any = None
     """The level that is writing down a `jit` function's operations, if any."""
-    cuts: int = 0
-    """How many times numbers have been taken out of a tensor that was being differentiated."""
+    stopped: set[int] | None = None
+    """While a custom function runs: the ranks of the levels whose derivative it has stopped."""
+    out_of_range: list[Any] | None = None
+    """While a program compiles: for each array of indices, whether any is out of range."""
+
+    def note_stop(self, rank: int) -> None:
+        if self.stopped is not None:
+            self.stopped.add(rank)
 
 
 class _Thread(threading.local):
@@ -69,11 +77,23 @@ class Switch:
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
-        def switched(*args: P.args, **kwargs: P.kwargs) -> R:
+        def switched(*args: Any, **kwargs: Any) -> Any:
             with Switch(self._field, self._value):
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+            return self._resuming(result) if inspect.isgeneratorfunction(function) else result
 
         return switched
+
+    def _resuming(self, generator: Any) -> Generator[Any, Any, Any]:
+        """A generator's body runs later, piece by piece; the switch applies to each piece."""
+        send, sent = Switch(self._field, self._value)(generator.send), None
+        with closing(generator):
+            while True:
+                try:
+                    item = send(sent)
+                except StopIteration as end:
+                    return end.value
+                sent = yield item
 
 
 def switch(field: str, value: Any) -> Switch:

@@ -84,6 +84,9 @@ class Segment:
 
     A segment keeps only the values that enter it. It does not point to its own nodes, which would
     make a cycle; a backward pass knows which of them it needs.
+
+    Segments nest. In `a → [b → [c → d] → e]` the inner one needs `b`, which the outer one drops, so
+    it has *borrowed* `b`. Replaying the outer one from `a` then *lends* `b` to the inner one.
     """
 
     def __init__(self, nodes: Collection[Node]) -> None:

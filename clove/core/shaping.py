@@ -12,9 +12,8 @@ from typing import Any
 from clove.backends import Array, backend_of
 from clove.core.cuts import mark
 from clove.core.kinds import elementwise, linear, padded, reshape, shifted
-from clove.core.modes import thread
 from clove.core.operation import Operation, Shape
-from clove.core.tensor import Tensor, is_differentiated, shape_of
+from clove.core.tensor import Tensor, note_stop, shape_of
 
 
 @functools.lru_cache(maxsize=1024)
@@ -47,7 +46,7 @@ stop_gradient = elementwise("stop_gradient", define=lambda x: x)
 
 def detached(x: Array) -> Array:
     """`stop_gradient` at the user's request, which a custom function's second derivative minds."""
-    thread.mode.cuts += is_differentiated(x)
+    note_stop(x)
     if isinstance(x, Tensor) and not x._level.rank:
         return mark(stop_gradient(x), (x,), (x._tag,), "detach")
     return stop_gradient(x)

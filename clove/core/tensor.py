@@ -34,6 +34,8 @@ class Tensor(Methods):
     _tag: Any
     _born: int
     _version = 0
+    _is_state = False
+    """Whether this is a module's parameter or buffer, which `jit` reads afresh."""
     _grad: Tensor | None = None
     _name: str | None = None
     _view: View | None = None
@@ -260,9 +262,16 @@ def numbers(tensor: Tensor, how: str, *, implicit: bool = False, cut: bool = Tru
                 f"{locate(here())}. Use Clove's functions (`clove.sin(x)`, `clove.array([x, y])`), "
                 "or `x.item()` and `x.numpy()` if a constant is what you mean."
             )
-    if cut and is_differentiated(tensor):
-        thread.mode.cuts += 1
+    if cut:
+        note_stop(tensor)
     return innermost(tensor)
+
+
+def note_stop(value: Array) -> None:
+    """Something is about to be computed from `value` that no level will follow."""
+    for layer in layers(value) if thread.mode.stopped is not None else ():
+        if layer._tag is not None:
+            thread.mode.note_stop(layer._level.rank)
 
 
 def _printable(tensor: Tensor) -> bool:

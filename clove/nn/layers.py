@@ -63,6 +63,39 @@ class LayerNorm(Module):
         return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
+class BatchNorm1d(Module):
+    """Brings each feature on axis 1 to mean 0 and variance 1; in `eval`, by running figures."""
+
+    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.weight = Parameter(clove.ones(num_features))
+        self.bias = Parameter(clove.zeros(num_features))
+        self.running_mean, self.running_var = clove.zeros(num_features), clove.ones(num_features)
+        self.register_buffer("running_mean", self.running_mean)
+        self.register_buffer("running_var", self.running_var)
+
+    def forward(self, x: Any) -> Tensor:
+        x = clove.asarray(x)
+        if x.shape[1:2] != (self.num_features,) or (self.training and x.size == self.num_features):
+            raise ValueError(
+                f"Batch normalisation needs shape (batch, {self.num_features}, ...) and, in "
+                f"training, more than one example; got {x.shape}. For one, call `.eval()`."
+            )
+        others, column = (0, *range(2, x.ndim)), (-1, *[1] * (x.ndim - 2))
+        mean, var = self.running_mean, self.running_var
+        if self.training:
+            mean, var = x.mean(others), x.var(others)
+            with clove.no_grad():
+                self.running_mean += self.momentum * (mean - self.running_mean)
+                self.running_var += self.momentum * (x.var(others, ddof=1) - self.running_var)
+        scale = self.weight / clove.sqrt(var + self.eps)
+        return (x - mean.reshape(column)) * scale.reshape(column) + self.bias.reshape(column)
+
+
+class BatchNorm2d(BatchNorm1d):
+    """The same, for the channels of (batch, channels, height, width)."""
+
+
 class Dropout(Module):
     """In training, zeroes each element with probability `p`."""
 

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import clove
 from clove import Tensor
+from clove.core.tensor import is_float
+from clove.transforms.trees import flatten
 
 
 class Parameter(Tensor):
     """A leaf that a module counts among its parameters."""
 
-    _automatic_name = True
+    _is_state = _automatic_name = True
 
     def __init__(self, data: Any, requires_grad: bool = True, name: str | None = None) -> None:
         if isinstance(data, Tensor):
@@ -51,6 +53,8 @@ class Module:
                 f"out of training. Write `.{name}.data = values`, or assign an `nn.Parameter`."
             )
         super().__setattr__(name, value)
+        if name in self._buffers and isinstance(value, Tensor):
+            value._is_state = True
         if isinstance(value, Module):
             vars(value)["_label"] = name
         if isinstance(value, Parameter | Module):
@@ -109,8 +113,7 @@ class Module:
         known = {value for _, value in self._named_state()}
         for path, module in self.named_modules():
             for name, value in vars(module).items():
-                items = value.values() if isinstance(value, dict) else value
-                for item in items if isinstance(value, list | tuple | dict) else ():
+                for item in flatten(value)[0] if isinstance(value, list | tuple | dict) else ():
                     inside = (
                         [v for _, v in item._named_state()] if isinstance(item, Module) else [item]
                     )
@@ -129,7 +132,7 @@ class Module:
     def state_dict(self) -> dict[str, Tensor]:
         """The parameters and buffers as they are now. Later training does not change the result."""
         self._refuse_hidden_parameters()
-        return {name: clove.stop_gradient(value) for name, value in self._named_state()}
+        return {name: value.detach() for name, value in self._named_state()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Copy values in from a `state_dict`: all of them or, after an error, none."""
@@ -170,6 +173,18 @@ class Module:
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
+        return self
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Move the parameters and buffers, in place, as `Tensor.to` would."""
+        for tensor in dict.fromkeys(tensor for _, tensor in self._named_state()):
+            moved = tensor.detach().to(*args, **kwargs)
+            if is_float(moved) != is_float(tensor):
+                continue  # a dtype is meant for floats
+            trained = tensor.requires_grad
+            tensor.requires_grad_(False).grad = None
+            tensor._data = moved._data
+            tensor.requires_grad_(trained)
         return self
 
     def apply(self, function: Callable[[Module], Any]) -> Self:
@@ -236,7 +251,7 @@ class ModuleList(Module):
         return len(list(self.children()))
 
     def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, int):
+        if not isinstance(index, slice):
             return list(self)[index]
         part = object.__new__(type(self))
         vars(part).update(list(self.named_children())[index])  # not assigned, which would rename

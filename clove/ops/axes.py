@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from clove.core.source import here, locate
 
 Axes: TypeAlias = int | tuple[int, ...] | list[int] | None
@@ -12,13 +14,12 @@ Axes: TypeAlias = int | tuple[int, ...] | list[int] | None
 
 def one_axis(axis: Any, ndim: int) -> int:
     """`axis` counted from the left."""
-    try:
-        number = operator.index(axis)
-    except TypeError:
+    if not isinstance(axis, int | np.integer):
         raise TypeError(
             f"An axis must be an integer, not {type(axis).__name__}, in {locate(here())}."
             + (" To compare two tensors, use `maximum` or `minimum`." * hasattr(axis, "shape"))
-        ) from None
+        )
+    number = operator.index(axis)
     if not -ndim <= number < ndim:
         allowed = f"Use one from {-ndim} to {ndim - 1}." if ndim else "Give no axis."
         raise AxisError(

@@ -123,6 +123,7 @@ trace = public(reductions.trace)
 norm = public(linalg.elements_norm)
 sort = public(sorting.sort)
 argsort = public(sorting.argsort)
+topk = public(sorting.topk)
 nonzero = public(sorting.nonzero)
 
 astype = public(shapes.astype)
@@ -169,6 +170,7 @@ gather = public(indexing.gather_along)
 
 matmul = mm = bmm = public(products.matmul)
 dot = public(products.dot)
+vdot = public(products.vdot)
 inner = public(products.inner)
 outer = public(products.outer)
 vecdot = public(products.vecdot)
@@ -362,7 +364,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
-    "trace",
+    "topk", "trace",
     "transpose",
     "tril",
     "triu",
@@ -372,7 +374,7 @@ __all__ = [
     "unsqueeze",
     "unstack",
     "var",
-    "vecdot",
+    "vdot", "vecdot",
     "vstack",
     "where",
 ]  # fmt: skip

@@ -49,6 +49,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     else:
         require_float(self)
         TAPE.leaf(self)
+        self._view = None  # a leaf is a variable of its own
     return self
 
 
@@ -107,6 +108,8 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> HookHandle:
     """Call `hook(gradient)` when this tensor's gradient is complete. It may return a new one."""
     if not callable(hook):
         raise TypeError(f"A hook must be a function of the gradient, not {type(hook).__name__}.")
+    if self._level.transform == "jit":
+        raise RuntimeError(f"A hook cannot run in compiled code, in {locate(here())}. Drop `jit`.")
     node, key = root_of(self), tick()
     if node.hooks is None:
         node.hooks = {}

@@ -14,6 +14,7 @@ import numpy as np
 from clove.backends import Array, Backend
 from clove.core.composite import composite, one_node
 from clove.core.kinds import constant, elementwise, full, shifted, total, zeros_like
+from clove.core.modes import thread
 from clove.core.operation import Operation, Shape
 from clove.core.source import here, locate
 from clove.ops.axes import along, one_axis
@@ -31,14 +32,16 @@ argsort_along = Operation(
 
 def _checked_offset(backend: Backend, i: Array, *, size: int, stride: int) -> Array:
     xp = backend.xp
-    i = xp.astype(i, xp.asarray(0).dtype)
+    i = xp.astype(i, backend.dtype(int))
     outside = (i < -size) | (i >= size)
     offset = xp.where(i < 0, i + size, i) * stride
-    if not backend.is_concrete(i):
-        return xp.where(outside, 2**28, offset)  # compiled code cannot raise; it reads NaN there
-    if xp.any(outside):
-        raise out_of_range(int(backend.to_numpy(i)[backend.to_numpy(outside)][0]), size)
-    return offset
+    if backend.is_concrete(outside):
+        if xp.any(outside):
+            raise out_of_range(int(backend.to_numpy(i)[backend.to_numpy(outside)][0]), size)
+        return offset
+    if thread.mode.out_of_range is not None:  # compiled code cannot raise, so it reports back
+        thread.mode.out_of_range.append(xp.any(outside))
+    return xp.where(outside, 2**28, offset)
 
 
 _offset = elementwise("index", kernel=_checked_offset)
@@ -150,6 +153,13 @@ def _picked_shape(key: Key, indices: Any) -> Shape:
 
 def read(x: Array, key: Key, indices: list[Array]) -> Array:
     return _lookup(x, *indices, key=key) if indices else index(x, key=key.basic)
+
+
+def scattered(values: Array, key: Key, indices: list[Array], shape: Shape) -> Array:
+    """Zeros of `shape`, with `values` added in the places that `read` would read."""
+    return _deposit(
+        broadcast_to(values, _picked_shape(key, indices)), *indices, key=key, shape=shape
+    )
 
 
 def getitem(x: Array, key: Any) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from clove.core.modes import thread
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor, layers, numbers
-from clove.ops import creation, functions, linalg
+from clove.ops import creation, functions, linalg, writing
 from clove.ops.public import public
 
 _RECORDED: dict[Any, Callable[..., Any]] = {
@@ -63,6 +63,10 @@ def _is_followed(tensor: Tensor) -> bool:
 
 
 def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    if method == "at" and isinstance(args[0], Tensor):  # NumPy's would ignore "read-only"
+        if ufunc is not np.add:
+            raise TypeError(f"Only `np.add.at` can write to a tensor, in {locate(here())}.")
+        return writing.add_at(*args)
     return _call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
 
 

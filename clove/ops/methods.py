@@ -16,7 +16,7 @@ from clove.core import fast, tape
 from clove.core.convert import to_array
 from clove.core.kinds import general
 from clove.core.source import here, locate
-from clove.core.tensor import Tensor, is_differentiated, node_of
+from clove.core.tensor import Tensor, innermost, is_differentiated, node_of
 from clove.ops import creation, gradients, interop, random, storage, writing
 from clove.ops import functions as F
 from clove.ops.products import matrix_product
@@ -53,6 +53,8 @@ class Methods:
         name: str | None = None,
         dtype: Any = None,
     ) -> None:
+        if not isinstance(requires_grad, bool):
+            raise TypeError("`Tensor` takes data, not sizes. For a shape, use `clove.zeros(3, 4)`.")
         made = creation.array(data, dtype, requires_grad=requires_grad, name=name)
         vars(self).update(vars(made))
         if (node := node_of(self)) is not None:
@@ -134,8 +136,9 @@ class Methods:
     sum, mean, prod, var, std, norm, trace = F.sum, F.mean, F.prod, F.var, F.std, F.norm, F.trace
     max, min, amax, amin, argmax, argmin = F.max, F.min, F.amax, F.amin, F.argmax, F.argmin
     any, all, count_nonzero, nonzero = F.any, F.all, F.count_nonzero, F.nonzero
+    topk, vdot = F.topk, F.vdot
     cumsum, cumprod, diff, sort, argsort = F.cumsum, F.cumprod, F.diff, F.sort, F.argsort
-    copy, clone, contiguous, conj, astype = F.copy, F.clone, F.clone, F.conj, F.astype
+    copy, clone, conj, astype = F.copy, F.clone, F.conj, F.astype
     reshape, view, ravel, flatten = F.reshape, F.reshape, F.ravel, F.flatten
     squeeze, unsqueeze, expand_dims = F.squeeze, F.unsqueeze, F.expand_dims
     transpose, permute, swapaxes, moveaxis = F.transpose, F.permute, F.swapaxes, F.moveaxis
@@ -181,8 +184,19 @@ class Methods:
             dtype = target
         if backend is None and device is not None:
             backend = backend_named(self.backend.name, device=device)
-        moved = self if backend is None else _transfer(self, to=backend, back=self.backend)
-        return moved if dtype is None else F.astype(moved, dtype)
+        moved = self
+        if backend is not None and not backend.holds(innermost(self)):
+            moved = _transfer(self, to=backend, back=self.backend)
+        return moved if dtype is None else creation.asarray(moved, dtype)
+
+    def contiguous(self: Any) -> Tensor:
+        """This very tensor: memory layout never matters to Clove."""
+        return self
+
+    @property
+    def at(self: Any) -> writing.Updater:
+        """JAX's updates, which return a new tensor: `t.at[i].set(v)`, `t.at[i].add(v)`."""
+        return writing.Updater(self)
 
     def numel(self: Any) -> builtins.int:
         """The number of elements."""
@@ -206,23 +220,23 @@ class Methods:
 
     def float(self: Any) -> Tensor:
         """This tensor as float32."""
-        return F.astype(self, "float32")
+        return creation.asarray(self, "float32")
 
     def double(self: Any) -> Tensor:
         """This tensor as float64."""
-        return F.astype(self, "float64")
+        return creation.asarray(self, "float64")
 
     def long(self: Any) -> Tensor:
         """This tensor as the backend's default integers."""
-        return F.astype(self, int)
+        return creation.asarray(self, int)
 
     def int(self: Any) -> Tensor:
         """This tensor as int32."""
-        return F.astype(self, "int32")
+        return creation.asarray(self, "int32")
 
     def bool(self: Any) -> Tensor:
         """Whether each element is not zero."""
-        return F.astype(self, bool)
+        return creation.asarray(self, bool)
 
 
 _transfer: general = general(

@@ -102,6 +102,19 @@ def dot(x: Array, y: Array) -> Array:
     return matmul(x, y) if y.ndim <= 2 else tensordot(x, y, (-1, -2))
 
 
+@composite(
+    lambda g, y, *, x_shape: g * reshape(y, x_shape),
+    lambda g, x, *, x_shape: g * reshape(x, x_shape),
+)
+def _vdot(x: Array, y: Array) -> Array:
+    return matmul(ravel(x), ravel(y))
+
+
+def vdot(x: Array, y: Array) -> Array:
+    """The dot product of two arrays, flattened."""
+    return _vdot(x, y)
+
+
 def inner(x: Array, y: Array) -> Array:
     """Sum products over the last axis of each."""
     return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y

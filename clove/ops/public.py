@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -130,6 +131,12 @@ def public(function: Callable[..., Any], view: Kind | None = None) -> Callable[.
             name = positional[i] if i < len(positional) else rest
             if name in kinds and not (isinstance(arg, Tensor) and kinds[name] == "Array"):
                 arrays[i] = convert(name, arg, given)
+        if "keepdim" in kwargs and "dim" in parameters and len(args) > 1:
+            warnings.warn(
+                f"`{function.__name__}` has NumPy's meaning here, which is not PyTorch's. For "
+                "PyTorch's, give the axis as `dim=`; to silence this, write `keepdims=`.",
+                stacklevel=2,
+            )
         options = {}
         for spelling, value in kwargs.items():
             name = spelling if spelling in parameters else synonyms.get(spelling, spelling)

@@ -114,3 +114,20 @@ def randint(
 def randperm(n: int, *, dtype: Any = None, name: str | None = None, device: Any = None) -> Tensor:
     """The integers below `n`, in random order."""
     return _draw(lambda rng: rng.permutation(n), dtype, False, name, device)
+
+
+def multinomial(weights: Any, num_samples: int, replacement: bool = False) -> Tensor:
+    """Positions drawn in proportion to `weights`, from a vector or from each row of a matrix."""
+    (weights,) = as_operands(weights)
+
+    def sample(rng: np.random.Generator) -> Any:
+        rows = np.atleast_2d(weights.numpy()).astype(float)
+        if weights.ndim not in (1, 2) or not ((rows >= 0).all() and (rows.sum(1) > 0).all()):
+            raise ValueError(
+                f"The weights must be a vector or a matrix with no negative or NaN element, and "
+                f"a sum above 0 in each row, in {locate(here())}."
+            )
+        picks = [rng.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows]
+        return np.reshape(picks, (*weights.shape[:-1], num_samples))
+
+    return _draw(sample, None, False, None, None, weights)

@@ -7,12 +7,14 @@ from typing import Any
 from clove.backends import Array, backend_of
 from clove.core.composite import composite, one_node
 from clove.core.kinds import constant
+from clove.core.source import here, locate
 from clove.core.tensor import Tensor, numbers
 from clove.ops.axes import one_axis
 from clove.ops.indexing import argsort_along, take_along_axis
 from clove.ops.joining import flip
 from clove.ops.reductions import ValuesAndIndices
 from clove.ops.shapes import ravel
+from clove.ops.slicing import cut
 
 
 def argsort(x: Array, axis: int | None = -1, descending: bool = False, stable: Any = True) -> Array:
@@ -48,6 +50,15 @@ def sort(
     if axis is None:
         return one_node("sort", lambda x: sort(ravel(x), 0, descending), x)
     return _sort(x, axis=one_axis(axis, x.ndim), descending=descending)
+
+
+def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> ValuesAndIndices:
+    """The `k` largest elements along an axis, in order, and their indices."""
+    axis = one_axis(axis, x.ndim)
+    if not 0 <= k <= x.shape[axis]:
+        raise ValueError(f"Cannot take {k} of {x.shape[axis]} elements, in {locate(here())}.")
+    indices = cut(argsort(x, axis, largest), axis, None, k)
+    return ValuesAndIndices(take_along_axis(x, indices, axis), indices)
 
 
 def nonzero(x: Array) -> tuple[Array, ...]:

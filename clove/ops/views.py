@@ -8,6 +8,7 @@ from weakref import ref
 
 from clove.backends import Array
 from clove.core.tensor import Tensor
+from clove.ops.indexing import read
 from clove.ops.keys import Key
 
 Kind: TypeAlias = Literal["view", "element", "detached", "read-only"]
@@ -31,5 +32,32 @@ def mark_view(
     view: Tensor, base: Tensor, kind: Kind, take: Callable[[Array], Array] | Key | None = None
 ) -> Tensor:
     if view is not base:
-        view._view = View(ref(base), base._version, kind, take, base._view)
+        living = any(link.base() is not None for link in chain(base))
+        view._view = View(ref(base), base._version, kind, take, base._view if living else None)
     return view
+
+
+def chain(view: Tensor) -> list[View]:
+    """The links from `view` up to the tensor that it all began with."""
+    links, link = [], view._view
+    while link is not None:
+        links.append(link)
+        link = link.parent
+    return links
+
+
+def follow(links: list[View], x: Tensor) -> Tensor:
+    """Take from `x` what `links` took from the base at their end."""
+    for take in (link.take for link in reversed(links)):
+        x = read(x, take, []) if isinstance(take, Key) else x if take is None else take(x)
+    return x
+
+
+def bring_up_to_date(links: list[View]) -> View | None:
+    """New links that say that the view and all its bases agree again. Its siblings keep the old."""
+    above = None
+    for link in reversed(links):
+        if (base := link.base()) is not None:
+            base._view = above
+        above = link._replace(version=0 if base is None else base._version, parent=above)
+    return above

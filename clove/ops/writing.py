@@ -18,12 +18,12 @@ from clove.core.modes import switch, thread
 from clove.core.shaping import stop_gradient
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor, is_differentiated, is_float, node_of, wrap
-from clove.ops.indexing import assign, read
+from clove.ops.indexing import assign, read, scattered
 from clove.ops.keys import Key, parse
 from clove.ops.logic import where
 from clove.ops.public import as_operands
 from clove.ops.shapes import astype, ravel, reshape
-from clove.ops.views import View, mark_view
+from clove.ops.views import View, bring_up_to_date, chain, follow, mark_view
 
 _overwrite = elementwise("overwrite", lambda g: g, None, define=lambda x, y: y)
 """A write that autograd was told not to see: the values are new, and the history is the old one."""
@@ -44,9 +44,40 @@ def setitem(self: Tensor, key: Any, values: Any) -> None:
     parsed, indices = parse(key, self)
     view = values._view
     # `t[i] += v` ends with `t[i] = part`, by which time the part has written itself through.
-    if view and view.base() is self and (view.version, view.take) == (self._version, parsed):
+    if (
+        values._version
+        and view
+        and view.base() is self
+        and view.version == self._version
+        and view.take == parsed
+    ):
         return None
     return write(self, assign(self, parsed, indices, values))
+
+
+def add_at(self: Tensor, key: Any, values: Any) -> None:
+    """`np.add.at`: like `t[key] += values`, except that a repeated index adds each time."""
+    _, values = as_operands(self, values)
+    _add(self, scattered(values, *parse(key, self), self.shape))
+
+
+class Updater:
+    """`t.at`, and then `t.at[key]`."""
+
+    def __init__(self, tensor: Tensor, key: Any = ...) -> None:
+        self._tensor, self._key = tensor, key
+
+    def __getitem__(self, key: Any) -> Updater:
+        return Updater(self._tensor, key)
+
+    def set(self, values: Any) -> Tensor:
+        result = self._tensor.copy()
+        setitem(result, self._key, values)
+        return result
+
+    def add(self, values: Any) -> Tensor:
+        x, values = as_operands(self._tensor, values)
+        return x + scattered(astype(values, x.dtype), *parse(self._key, x), x.shape)
 
 
 def _is_whole_mask(key: Any, x: Tensor) -> bool:
@@ -58,7 +89,7 @@ def in_place(function: Callable[..., Tensor], *, operator: bool = False) -> Call
 
     def update(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         new = function(self, *args, **kwargs)
-        if operator and self._view and self._view.kind == "element":
+        if operator and _acts_as_a_number(self):
             return new
         if new.shape != self.shape:
             raise ValueError(
@@ -72,6 +103,22 @@ def in_place(function: Callable[..., Tensor], *, operator: bool = False) -> Call
 
     update.__doc__ = f"`{function.__name__}`, in place."
     return update
+
+
+_add = in_place(lambda x, y: x + y)
+
+
+def _acts_as_a_number(tensor: Tensor) -> bool:
+    """Whether `x += y` should make a new tensor, as it does for Python's and NumPy's scalars.
+
+    So it is for 0-d tensors inside a transform, since `f` must compute there what it does on a
+    float; and for `x[i]`, unless `no_grad` or `.data` shows that an update of `x` is meant.
+    """
+    links = chain(tensor)
+    if not links or links[0].kind != "element":
+        return not links and tensor._level.rank > 0 and not tensor.shape
+    updating = tensor._level.rank < thread.mode.floor or any(v.kind == "detached" for v in links)
+    return not updating
 
 
 def _not_float(target: Tensor) -> TypeError:
@@ -100,38 +147,40 @@ def set_data(self: Tensor, values: Any) -> None:
 
 def write(target: Tensor, new: Tensor) -> None:
     """Make `target` become `new`, and tell its bases. After an error, nothing has changed."""
-    unseen = target._level.rank < thread.mode.floor
-    writes = [(target, new, unseen)]
-    path: list[View] = []
-    link = target._view
-    while link is not None:
-        path.append(link)
-        unseen = unseen or link.kind == "detached"
+    links, paused = chain(target), target._level.rank < thread.mode.floor
+    results = [(target, _after_write(target, new, recorded=not paused))]
+    for depth, link in enumerate(links, start=1):
         if (base := link.base()) is not None:
-            writes.append((base, _written_base(base, path, new), unseen))
-        link = link.parent
-
-    for tensor, value, unseen in writes:
-        _check_reach(tensor, value)
-        if not unseen and tensor._level is TAPE and tensor._tag and tensor._tag.op is None:
-            raise RuntimeError(
-                f"Cannot change a leaf that requires a gradient in place, in {locate(here())}: it "
-                "would stop being a leaf. Do it inside `with clove.no_grad():`, or through `.data`."
+            path = links[:depth]
+            recorded = not paused and all(each.kind != "detached" for each in path)
+            results.append(
+                (base, _after_write(base, _written_base(base, path, target, new), recorded))
             )
-    results = [(t, _with_values(t, value) if unseen else value) for t, value, unseen in writes]
     for tensor, value in results:
         _become(tensor, value)
-
-    for link_above in reversed(path):  # all of them agree again
-        if (base := link_above.base()) is not None:
-            base._view = link
-        link = link_above._replace(version=base._version if base is not None else 0, parent=link)
-    target._view = link
+    target._view = bring_up_to_date(links)
 
 
-def _written_base(base: Tensor, path: list[View], new: Tensor) -> Tensor:
-    """`base`, with `new` in the part that `path` leads to."""
-    stale = base._version != path[-1].version
+def _after_write(tensor: Tensor, new: Tensor, recorded: bool) -> Tensor:
+    """What `tensor` is to become: `new` with its history if the write is recorded, else without."""
+    _check_reach(tensor, new)
+    if not recorded:
+        return _with_values(tensor, new)
+    if _is_tape_leaf(tensor):
+        raise RuntimeError(
+            f"Cannot change a leaf that requires a gradient in place, in {locate(here())}: it "
+            "would stop being a leaf. Do it inside `with clove.no_grad():`, or through `.data`."
+        )
+    return new
+
+
+def _is_tape_leaf(tensor: Tensor) -> bool:
+    return tensor._level is TAPE and tensor._tag is not None and tensor._tag.op is None
+
+
+def _written_base(base: Tensor, path: list[View], view: Tensor, new: Tensor) -> Tensor:
+    """`base`, with `new` in the part that `path` leads to, which is `view`."""
+    stale = base._version != path[-1].version and not _still_agrees(base, path, view)
     if stale or any(link.kind == "read-only" for link in path):
         cause = "whose base has changed since" if stale else "that cannot be written through"
         raise RuntimeError(
@@ -144,11 +193,16 @@ def _written_base(base: Tensor, path: list[View], new: Tensor) -> Tensor:
     if len(takes) == 1 and isinstance(takes[0], Key):
         return assign(base, takes[0], [], new)
     # Send each element's own position down the same path, to see where it ends up.
-    positions = wrap(constant(np.arange(base.size).reshape(base.shape), base))
-    for take in takes:
-        positions = read(positions, take, []) if isinstance(take, Key) else take(positions)
+    positions = follow(path, wrap(constant(np.arange(base.size).reshape(base.shape), base)))
     flat = ravel(base)
     return reshape(assign(flat, *parse(positions, flat), new), base.shape)
+
+
+def _still_agrees(base: Tensor, path: list[View], view: Tensor) -> bool:
+    """Whether the writes that `base` has seen all went elsewhere. Only numbers can be compared."""
+    if base._level is not TAPE or (base._tag and base._tag.op) or thread.mode.trace:
+        return False
+    return np.array_equal(follow(path, wrap(base._data)).numpy(), view.numpy(), equal_nan=True)
 
 
 def _with_values(tensor: Tensor, new: Tensor) -> Tensor:
@@ -156,8 +210,11 @@ def _with_values(tensor: Tensor, new: Tensor) -> Tensor:
     new = stop_gradient(new) if is_differentiated(new) else new
     if not is_differentiated(tensor):
         return new
-    if tensor._level is TAPE and tensor._tag.op is None:
+    if _is_tape_leaf(tensor):
         return wrap(new._data, TAPE, tensor._tag)
+    node = node_of(tensor)
+    if node is not None and node.op is _overwrite and not node.hooks:
+        tensor = wrap(tensor._data, tensor._level, node.parents[0])  # so that writes do not pile up
     with switch("floor", 0):
         return _overwrite(tensor, new)
 

@@ -130,6 +130,7 @@ REFERENCES: dict[str, Callable[..., Any]] = {
     "chunk": lambda xp, x, chunks, axis=0: xp.array_split(x, chunks, axis),
     "gather": lambda xp, x, dim, index: xp.take_along_axis(x, index, dim),
     "sort": _sort,
+    "topk": lambda xp, x, k: (-xp.sort(-x)[..., :k], xp.argsort(-x)[..., :k]),
     "norm": lambda xp, x, p: xp.linalg.norm(x.ravel(), p),
     "split": _split,
     "linalg.cholesky": lambda xp, x: xp.linalg.cholesky((x + xp.swapaxes(x, -1, -2)) / 2),

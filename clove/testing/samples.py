@@ -253,6 +253,7 @@ def _products() -> Iterator[Sample]:
     yield from (
         S("tensordot", r(2, 3), r(*shape), axes) for shape, axes in [((2, 3), 2), ((2,), 0)]
     )
+    yield from (S("vdot", r(2, 3), r(3, 2)), S("topk", r(2, 3), 2))
     yield S("tensordot", r(2, 3, 2), r(3, 2), ([-1, 1], [1, 0]))
     for spec, *shapes in [
         *[("ij,jk", (2, 3), (3, 2)), ("ij->", (2, 3)), ("ii", (3, 3)), ("iji->ji", (2, 3, 2))],

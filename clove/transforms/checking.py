@@ -65,7 +65,7 @@ def gradcheck(
     with backend.double_precision(), use_backend(backend), enable_grad():
         point = [wrap(to_array(np.asarray(leaves[i]), backend, np.float64)) for i in places]
         checker = _Checker(point, modes, eps, rtol, atol)
-        if not flat(*point):
+        if not vjp(flat, *point)[0]:
             raise ValueError("The function returns no floats, so there is no derivative to check.")
         checker.check(flat, order, "")
     return True
@@ -84,9 +84,12 @@ class _Checker:
         self.rng = np.random.default_rng(0)
 
     def check(self, f: Flat, order: int, history: str) -> None:
+        def value(*xs: Tensor) -> list[Tensor]:
+            return vjp(f, *xs)[0]  # on copies of its arguments, as the derivatives run it
+
         with no_grad():
-            outputs = f(*self.point)
-            expected, noise = self.differences(f, outputs)
+            outputs = value(*self.point)
+            expected, noise = self.differences(value, outputs)
         for mode in list(self.modes):
             try:
                 found = self.reverse(f, outputs) if mode == "reverse" else self.forward(f, outputs)

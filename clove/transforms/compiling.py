@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 from collections.abc import Callable, Hashable, Sequence
-from types import CodeType
 from typing import Any, NamedTuple
 from weakref import ref
-
-import numpy as np
 
 from clove.backends import SCALARS, Backend, get_backend
 from clove.core.modes import switch, tick
 from clove.core.plans import Cache
-from clove.core.source import PACKAGE, here, locate
+from clove.core.source import here, locate
 from clove.core.tensor import Tensor, as_tensor, wrap
 from clove.ops.public import first_tensor, is_array_like, to_tensor
 from clove.transforms.programs import Program, Trace
+from clove.transforms.reach import within_reach
 from clove.transforms.trees import flatten, named_after
 
 
@@ -68,8 +64,14 @@ def jit(f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> Call
             results, out_structure = flatten(call(leaves, began))
             return out_structure.unflatten(_argument(y, backend, True) for y in results)
 
+        others = [leaf for leaf in leaves if not isinstance(leaf, Tensor)]
         # The parameters within reach are in the key, so that one put in another's place is noticed.
-        key = (structure, _constants(fixed), *map(_signature, leaves), *_within_reach(f, leaves))
+        key = (
+            structure,
+            _constants(fixed),
+            *map(_signature, leaves),
+            *within_reach([f, *fixed.values(), *others]),
+        )
         entry: _Compiled | None = programs.get(key)
         captured: list[Any] = [weak() for weak in entry.captured] if entry else []
         if entry is None or entry.signature != [_signature(each) for each in captured]:
@@ -100,7 +102,7 @@ def _signature(leaf: Any) -> Hashable:
 
 
 def _constants(values: dict[int, Any]) -> Hashable:
-    key: Any = tuple((i, type(value), value) for i, value in values.items())
+    key: Any = tuple((i, value, *map(type, flatten(value)[0])) for i, value in values.items())
     try:
         hash(key)
     except TypeError as error:
@@ -130,60 +132,3 @@ def _trace(
     signature = [_signature(each) for each in captured]
     program = Program(name, trace, outputs)
     return _Compiled(program, [*map(ref, captured)], signature, structure, others), captured
-
-
-def _within_reach(f: Callable[..., Any], leaves: list[Any]) -> list[Hashable]:
-    """The variable tensors that `f` reaches by its closure and globals, and modules' modes."""
-    found: list[Hashable] = []
-    seen: set[int] = set()
-    pending: list[Any] = [f, *(leaf for leaf in leaves if not isinstance(leaf, Tensor))]
-    for value in pending:  # breadth first, growing as it goes
-        if id(value) in seen or len(seen) > 5000:
-            continue
-        seen.add(id(value))
-        if isinstance(value, Tensor):
-            if value._tag is not None or value._level.rank or type(value) is not Tensor:
-                found.append(value._born)
-            continue
-        if hasattr(type(value), "named_parameters"):
-            found.append(value.training)
-        pending += _referents(value)
-    return found
-
-
-def _referents(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return [item for item, _ in zip(items, range(256), strict=False)]
-    if isinstance(value, functools.partial):
-        return [value.func, *value.args, *value.keywords.values()]
-    if inspect.ismethod(value):
-        return [value.__self__, value.__func__]
-    if inspect.isfunction(value):
-        if value.__code__.co_filename.startswith(PACKAGE):
-            return [getattr(value, "__wrapped__", None)]
-        names = _global_names(value.__code__)
-        cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
-        return [*cells, *(value.__globals__.get(name) for name in names), value.__defaults__]
-    if isinstance(value, type | np.ndarray) or inspect.ismodule(value):
-        return []
-    return list(getattr(value, "__dict__", {}).values())
-
-
-@functools.lru_cache(maxsize=256)
-def _global_names(code: CodeType) -> tuple[str, ...]:
-    inner = [
-        name
-        for each in code.co_consts
-        if isinstance(each, CodeType)
-        for name in _global_names(each)
-    ]
-    return (*code.co_names, *inner)
-
-
-def _is_filled(cell: Any) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True

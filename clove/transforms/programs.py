@@ -6,6 +6,8 @@ one composite operation, so it can be differentiated and batched without calling
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -69,7 +71,7 @@ class Trace(Level):
             isinstance(value, Tensor)
             and value._level.rank < self.rank
             and value._born < self.rank
-            and (value._tag is not None or value._level.rank > 0 or type(value) is not Tensor)
+            and (value._tag is not None or value._level.rank > 0 or value._is_state)
         )
 
     def claims(self, operands: Sequence[Array]) -> Trace | None:
@@ -110,7 +112,8 @@ class Trace(Level):
 
         self._in_kernel = True
         try:
-            out = self.backend.abstract(run, *arrays.values())
+            with switch("out_of_range", None):
+                out = self.backend.abstract(run, *arrays.values())
         finally:
             self._in_kernel = False
         op.rehearse(operands)
@@ -145,22 +148,44 @@ class Program(Derived):
 
         super().__init__(name, run)
         self.backend = trace.backend
-        self._forward = self.backend.compile(run)
+        self._forward = self.backend.compile(lambda *values: _reporting(run, *values))
         self._backward: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        # A custom function's rule is Python, and may read anything.
+        self._backward_compiles = all(each.op.traceable for each in instructions)
 
     def compute(self, values: Sequence[Array], settings: Settings) -> Array:
         with switch("trace", None):
-            return self._forward(*values)
+            out, faults = self._forward(*values)
+        for fault in faults:
+            if not self.backend.is_concrete(fault):  # this program is part of a larger one
+                if thread.mode.out_of_range is not None:
+                    thread.mode.out_of_range.append(fault)
+            elif fault:
+                raise IndexError(
+                    f"An index or a class number is out of range inside `{self.name}`, in "
+                    f"{locate(here())}. Call the function without `jit` to see which."
+                )
+        return out
 
     def differentiate(
         self, g: Array, values: Sequence[Array], positions: Sequence[int], settings: Settings
     ) -> list[Array]:
         upstream = dict(g) if isinstance(g, Several) else {0: g}
         plain = super().differentiate
-        if any(isinstance(each, Tensor) for each in (*values, *upstream.values())):
+        traced = any(isinstance(each, Tensor) for each in (*values, *upstream.values()))
+        if traced or not self._backward_compiles:
             return plain(g, values, positions, settings)
         if (key := tuple(positions)) not in self._backward:
             self._backward[key] = self.backend.compile(
                 lambda upstream, values: plain(Several(upstream), values, key, {})
             )
-        return self._backward[key](upstream, list(values))
+        with switch("out_of_range", None):  # forward has checked them
+            return self._backward[key](upstream, list(values))
+
+
+def _reporting(run: Callable[..., Any], *values: Array) -> tuple[Any, list[Array]]:
+    """`run(*values)` and, if it indexed by arrays, whether any index was out of range."""
+    faults: list[Array] = []
+    with switch("out_of_range", faults):
+        out = run(*values)
+    return out, [functools.reduce(operator.or_, faults)] if faults else []

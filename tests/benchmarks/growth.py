@@ -47,18 +47,17 @@ def training(steps, keep_losses):
     leaves = [clove.array(p, requires_grad=True) for p in params]
     optimiser, losses = clove.optim.SGD(leaves, lr=0.01, momentum=0.9), []
     gc.disable()
-    for step in range(-100, steps):
-        if step == 0:
-            tracemalloc.start()
+    tracemalloc.start()
+    for step in range(-3000, steps):  # Python's own free lists take some 2,000 steps to fill
         optimiser.zero_grad()
         loss = w.mlp(clove, leaves, x, y)
         loss.backward()
         optimiser.step()
         if keep_losses:
             losses.append(loss)
-        if step == 100:
+        if step == -1:
             before = tracemalloc.get_traced_memory()[0]
-    return (tracemalloc.get_traced_memory()[0] - before) / (steps - 100)
+    return (tracemalloc.get_traced_memory()[0] - before) / steps
 
 
 def afresh(function, *args):

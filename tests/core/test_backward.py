@@ -249,3 +249,12 @@ def test_old_losses_keep_no_large_arrays():
         [False, False],
         [True, True],  # the most recent graph can still be replayed
     ]
+
+
+def test_no_grad_decorates_a_generator_piece_by_piece():
+    @clove.no_grad()
+    def modes():
+        yield clove.is_grad_enabled()
+        yield clove.is_grad_enabled()
+
+    assert [(inside, clove.is_grad_enabled()) for inside in modes()] == [(False, True)] * 2

@@ -28,7 +28,7 @@ def hooked(x):
 
 
 def modes():
-    return dataclasses.replace(thread.mode, cuts=0)
+    return dataclasses.replace(thread.mode)
 
 
 def backward(f):
@@ -95,3 +95,10 @@ def test_threads_do_not_disturb_each_other():
             assert list(pool.map(work, range(8))) == [None] * 8
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_threads_that_share_a_leaf_lose_no_gradient():
+    w = clove.zeros(300, 300, requires_grad=True)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: (w * 1).sum().backward(), range(200)))
+    assert (w.grad.min().item(), w.grad.max().item()) == (200, 200)

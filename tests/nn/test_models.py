@@ -114,7 +114,7 @@ def test_parameters_cannot_drop_out_of_training_unnoticed():
     model = nn.Linear(2, 2)
     with pytest.raises(TypeError, match="out of training"):
         model.weight = model.weight * 2
-    model.more = [nn.Linear(2, 2)]
+    model.more = [[nn.Linear(2, 2)]]
     with pytest.raises(TypeError, match=r"`more` is a plain list.*ModuleList"):
         list(model.parameters())
     with pytest.raises(ValueError, match="not a leaf"):
@@ -157,6 +157,8 @@ def test_a_shared_parameter_is_listed_once():
         (lambda: nn.Conv2d(2, 3, 3)(np.ones((1, 1, 5, 5))), "With 1 channels"),
         (lambda: nn.MaxPool2d(4)(np.ones((1, 1, 3, 3))), "does not fit"),
         (lambda: nn.Embedding(3, 2)([3]), "out of range"),
+        (lambda: nn.Embedding(3, 2)([-1]), "out of range"),
+        (lambda: nn.BatchNorm1d(2)(np.ones((1, 2))), "more than one example"),
     ],
 )
 def test_misuse_is_explained(backend, call, message):
@@ -191,3 +193,37 @@ def test_optimisers_follow_pytorch_and_resume_from_their_state(backend, kind, op
         optimiser = getattr(optim, kind)([w])
         optimiser.load_state_dict(state)
     assert_allclose(w, expected, rtol=1e-9)
+
+
+def test_a_write_to_the_state_reaches_the_model():
+    layer = nn.Linear(2, 1)
+    layer.state_dict()["weight"].copy_([[3, 4]])
+    assert layer.weight.tolist() == [[3, 4]]
+
+
+def test_batch_norm_uses_the_batch_in_training_and_its_running_figures_after():
+    x, layer = np.random.default_rng(0).normal(3, 2, (4, 2, 3, 3)), nn.BatchNorm2d(2, momentum=1)
+    mean = x.mean((0, 2, 3), keepdims=True)
+    for ddof in (0, 1):
+        assert_allclose(
+            layer(x), (x - mean) / np.sqrt(x.var((0, 2, 3), keepdims=True, ddof=ddof) + 1e-5)
+        )
+        layer.eval()
+
+
+def test_clipping_scales_all_gradients_alike():
+    a, b = nn.Parameter([0.0]), nn.Parameter([0.0])
+    (3 * a + 4 * b).sum().backward()
+    assert [nn.utils.clip_grad_norm_([a, b], most).item() for most in (10, 1)] == [5, 5]
+    assert_allclose([a.grad, b.grad], [[0.6], [0.8]])
+
+
+def test_a_module_moves_in_place_and_goes_on_training():
+    layer = nn.Linear(2, 1)
+    weight = layer.weight
+    layer.to("jax")(np.ones(2, np.float32)).sum().backward()
+    assert (layer.weight is weight, weight.grad.backend.name, weight.grad.tolist()) == (
+        True,
+        "jax",
+        [[1, 1]],
+    )

@@ -62,6 +62,7 @@ tracked = exp_by(saving_input, lambda ctx, g: g * ctx.saved_tensors[0].exp())
 UNTRACKED = {
     "numpy": exp_by(saving_input, lambda ctx, g: g.numpy() * np.exp(ctx.saved_tensors[0].numpy())),
     "detach": exp_by(saving_input, lambda ctx, g: g * ctx.saved_tensors[0].detach().exp()),
+    "no_grad": exp_by(saving_input, clove.no_grad(lambda ctx, g: g * ctx.saved_tensors[0].exp())),
     "stash": exp_by(stashing, lambda ctx, g: g * ctx.out),
     "intermediate": exp_by(saving_intermediate, lambda ctx, g: g * ctx.saved_tensors[0] ** 2),
 }
@@ -207,3 +208,27 @@ def test_the_registry():
         clove.get_function("polr")
     with pytest.raises(ValueError, match="Clove's own"):
         clove.register_function("exp", Polar)
+
+
+def test_each_run_of_a_rule_gets_ctx_as_forward_left_it():
+    exp = exp_by(stashing, lambda ctx, g: ctx.out.mul_(g))
+    assert_allclose(clove.jacrev(exp)(X), np.diag(np.exp(X)))
+
+
+def test_a_replay_uses_the_arguments_as_they_were():
+    def forward(ctx, x, options):
+        ctx.scale = options["scale"]
+        return x * ctx.scale
+
+    x, options = leaf(0), {"scale": 2.0}
+    y = clove.checkpoint(exp_by(forward, lambda ctx, g: (g * ctx.scale, None)))(x, options)
+    options["scale"] = 9.0
+    y.backward()
+    assert x.grad.item() == 2
+
+
+def test_forward_may_neither_write_to_an_input_nor_close_over_a_variable():
+    with pytest.raises(RuntimeError, match="writes to one of its inputs"):
+        exp_by(lambda ctx, x: x.mul_(2), None)(leaf(X))
+    with pytest.raises(RuntimeError, match="closes over a tensor that is being differentiated"):
+        clove.grad(lambda a: exp_by(lambda ctx, x: x * a, None)(clove.ones(())))(2.0)

@@ -259,3 +259,23 @@ def test_any_index_reads_and_writes_as_numpy_does_or_raises_as_it_does(shape, ke
     written = clove.array(data)
     written[key] = data[key] = -weights
     assert_array_equal(written.numpy(), data)
+
+
+def test_pytorch_habits_with_another_meaning_do_not_pass_in_silence():
+    with pytest.warns(UserWarning, match="NumPy's meaning"):
+        assert_allclose(clove.array(M).std(0, keepdim=True), M.std(0, keepdims=True))
+    with pytest.raises(TypeError, match="not sizes"):
+        clove.Tensor(3, 4)
+    with pytest.raises(TypeError, match="use `maximum`"):
+        clove.max(M, clove.array(0))
+
+
+def test_multinomial_draws_in_proportion():
+    picks = clove.multinomial([[1, 0, 3], [0, 2, 0]], 4000, replacement=True).numpy()
+    assert_allclose(
+        [np.bincount(row, minlength=3) / 4000 for row in picks],
+        [[0.25, 0, 0.75], [0, 1, 0]],
+        atol=0.03,
+    )
+    with pytest.raises(ValueError, match="no negative"):
+        clove.multinomial([1, -1], 1)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import clove
+from clove.ops.views import chain
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -31,6 +32,9 @@ def run(statement, **names):
         ("p.data.reshape(1, 2)[0][::-1][0] = 7", [1, 7]),
         ("with clove.no_grad(): p[[0]] *= 3", [3, 2]),
         ("with clove.no_grad(): p.copy_([8, 9])", [8, 9]),
+        ("with clove.no_grad():\n for w, g in zip(p, p.grad): w -= g", [-1, -2]),
+        ("for w in p.data: w += 1", [2, 3]),
+        ("p.data.contiguous().to(p.dtype).double().zero_()", [0, 0]),
     ],
 )
 def test_an_update_changes_a_parameter_but_not_a_graph_already_recorded(update, expected):
@@ -79,6 +83,8 @@ def test_a_write_to_one_gradient_leaves_the_others(update, expected):
         "for row in t: row -= 1",
         "total = t[0, 0]; total += 5",
         "t[0] = t[1]",
+        "a, b = t; a += 1; b *= 2",
+        "import numpy; numpy.add.at(t, ([0, 0], [1, 1]), [10, 20])",
         "t[:] = t[::-1]",
     ],
 )
@@ -131,7 +137,7 @@ def test_one_augmented_item_assignment_records_one_assignment():
         ("n[0] = p[0]", TypeError, "dtype=float"),
         ("t.flatten()[0] = 5", RuntimeError, r"t\[i, j\] = v"),
         ("t.expand(3, 2)[0] = 5", RuntimeError, r"t\[i, j\] = v"),
-        ("old = t[:1]; t += 0; old += 1", RuntimeError, "base has changed"),
+        ("t += 1; new = t[:1]; t -= 1; new += 1", RuntimeError, "base has changed"),
         ("p.data = [1, 2, 3]", ValueError, "old shape"),
         ("p.grad = [1, 2, 3]", ValueError, "tensor's shape"),
         ("t.numpy()[0] = 5", ValueError, "read-only"),
@@ -144,3 +150,30 @@ def test_a_write_that_cannot_be_done_raises_and_changes_nothing(statement, error
         run(statement, p=p, t=t, n=n)
     assert p.tolist() == t.tolist() == n.tolist() == [1, 2]
     assert p.is_leaf
+
+
+def test_a_leaf_made_from_a_view_is_a_variable_of_its_own():
+    source = clove.array([1.0, 2.0])
+    a, _ = source
+    a.requires_grad_()
+    with clove.no_grad():
+        for p in [a]:
+            p -= 5
+    source[0] = a * 1
+    source.sum().backward()
+    assert (a.item(), a.grad.item(), source.tolist()) == (-4, 1, [-4, 2])
+
+
+def test_repeated_detaching_and_overwriting_leave_no_trail():
+    x, h = clove.ones(2), leaf([1, 2]) * 1
+    for _ in range(50):
+        x = x.detach()
+        h.data -= 1
+    assert (len(chain(x)), len(clove.graph(h).nodes), h.tolist()) == (1, 2, [-49, -48])
+
+
+def test_jaxs_updates_make_new_tensors():
+    x = leaf([1, 2, 3])
+    y = x.at[0].set(9).at[np.array([1, 1])].add(x[2])
+    y.sum().backward()
+    assert (x.tolist(), y.tolist(), x.grad.tolist()) == ([1, 2, 3], [9, 8, 3], [0, 1, 3])

@@ -1,3 +1,5 @@
+import collections
+
 import jax
 import numpy as np
 import pytest
@@ -174,9 +176,50 @@ def test_side_effects_raise_on_every_backend(backend, body, message):
     assert x.item() == outside.item() == w.item() == 1
 
 
-def test_an_index_out_of_range_reads_nan_in_compiled_code(on_jax):
-    assert np.isnan(clove.jit(lambda x, i: x[i])(X, np.array([0, 3, -4])).numpy()).tolist() == [
-        False,
-        True,
-        True,
-    ]
+@pytest.mark.parametrize("transform", [lambda f: f, clove.grad, clove.jit])
+def test_an_index_out_of_range_raises_in_compiled_code(backend, transform):
+    f = clove.jit(transform(lambda x, i: x[i].sum() + x[[1, 0]].sum()))
+    f(X, np.array([0, -3]))
+    for wrong in (3, -4):
+        with pytest.raises(IndexError, match="out of range"):
+            f(X, np.array([0, wrong]))
+
+
+def test_a_replaced_parameter_is_noticed_wherever_it_is_kept(backend):
+    def leaf(value):
+        return clove.array(value, requires_grad=True)
+
+    class Slotted:
+        __slots__ = ("w",)
+
+    class Model(nn.Module):
+        shared = leaf(1)
+
+        def forward(self, x):
+            return x * free * Model.shared * slotted.w * queue[0] * late
+
+    free, slotted, queue, late = leaf(1), Slotted(), collections.deque([leaf(1)]), clove.array(1.0)
+    slotted.w = leaf(1)
+    f, still_alive = clove.jit(Model()), [free, Model.shared, slotted.w, queue[0]]
+    seen = [f(1.0).item()]
+    free = leaf(2)
+    seen.append(f(1.0).item())
+    Model.shared = leaf(3)
+    seen.append(f(1.0).item())
+    slotted.w = leaf(5)
+    seen.append(f(1.0).item())
+    queue[0] = leaf(7)
+    seen.append(f(1.0).item())
+    late += 1
+    seen.append(f(1.0).item())
+    late.requires_grad_()
+    f(1.0).backward()
+    assert (seen, late.grad.item(), len(still_alive)) == ([1, 2, 6, 30, 210, 420], 210, 4)
+
+
+def test_buffers_are_read_afresh(backend):
+    model = nn.BatchNorm1d(3, eps=0).eval()
+    f = clove.jit(model)
+    assert_allclose(f(X[None]), [X])
+    model.load_state_dict({**model.state_dict(), "running_mean": X})
+    assert_allclose(f(X[None]), [[0, 0, 0]])

@@ -164,3 +164,17 @@ def test_a_tensor_that_escaped_is_refused():
 def test_misuse_is_explained(call, message):
     with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         call()
+
+
+def test_a_function_of_floats_computes_the_same_under_a_transform():
+    def cube(x):
+        result = x
+        for _ in range(2):
+            result *= x
+        return result
+
+    assert [t.item() for t in clove.value_and_grad(cube)(2.0)] == [8, 12]
+    assert [t.item() for t in clove.jvp(cube, (2.0,), (1.0,))] == [8, 12]
+    assert clove.vmap(cube)(X).tolist() == (X**3).tolist()
+    assert clove.jit(cube)(2.0).item() == 8
+    assert clove.gradcheck(cube, 2.0)

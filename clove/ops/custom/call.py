@@ -16,7 +16,7 @@ from weakref import ref
 from clove.backends import Array, backend_of, get_backend
 from clove.core.kinds import full, zeros_like
 from clove.core.levels import Level, as_tensors, output_node
-from clove.core.modes import no_grad
+from clove.core.modes import no_grad, switch, tick
 from clove.core.node import Junction, Node, Several
 from clove.core.operation import Operation, Parents, Saved, Settings, reattach
 from clove.core.source import here, locate
@@ -26,6 +26,7 @@ from clove.core.tensor import (
     innermost,
     is_differentiated,
     is_float,
+    layers,
     snapshot,
 )
 from clove.ops import random
@@ -48,6 +49,8 @@ class Call(Operation):
         self.function, self.kwargs = function, kwargs
         self.positions = [i for i, arg in enumerate(args) if isinstance(arg, Tensor)]
         self.template = [None if isinstance(arg, Tensor) else arg for arg in args]
+        self.as_given = _frozen(self.template), _frozen(kwargs)
+        """For a replay, by when the user may have changed a list or a dict among them."""
         self.needs = tuple(is_differentiated(arg) for arg in args)
         self.draws = random.state()
         """The random generator's state before the first run, so that a replay draws the same."""
@@ -77,12 +80,24 @@ class Call(Operation):
         inputs = [as_tensor(snapshot(value)) for value in values]
         args, ctx = self.arguments(inputs), Context(self.needs)
         self.draws = random.state()
-        with no_grad():
+        began, stopped = tick(), set[int]()
+        with no_grad(), switch("stopped", stopped):
             if hasattr(self.function, "setup_context"):
                 result = self.function.forward(*args, **self.kwargs)
                 self.function.setup_context(ctx, tuple(args), result)
             else:
                 result = self.function.forward(ctx, *args, **self.kwargs)
+        own = {layer._level.rank for value in values for layer in layers(value)}
+        if any(0 < rank < began for rank in stopped - own):
+            raise RuntimeError(
+                f"`{self.name}.forward` closes over a tensor that is being differentiated, in "
+                f"{locate(here())}, which would get no gradient. Pass it to `apply`."
+            )
+        if any(tensor._version for tensor in inputs):
+            raise RuntimeError(
+                f"`{self.name}.forward` writes to one of its inputs, in {locate(here())}, which "
+                "the caller would not see. Write to a `.copy()`, and return it if it is wanted."
+            )
         results = list(result) if isinstance(result, tuple) else [result]
         if any(each is None for each in results):
             raise TypeError(
@@ -90,9 +105,8 @@ class Call(Operation):
                 "tensor, or a tuple of them."
             )
         outs = [snapshot(to_tensor(each, self.backend)) for each in results]
-        self.fingerprint = _fingerprint(outs) if self.wants_memo else []
-        unwritten = [tensor if not tensor._version else snapshot(tensor) for tensor in inputs]
-        self.memo = Memo(ctx, [*unwritten, *results], [*self.template, *self.kwargs.values()])
+        self.memo = Memo(ctx, [*inputs, *results], [*self.template, *self.kwargs.values()])
+        self.fingerprint = _fingerprint([*outs, *self.memo.arrays()]) if self.wants_memo else []
         return tuple(outs) if isinstance(result, tuple) else outs[0]
 
     def rehearse(self, operands: Sequence[Array]) -> None:
@@ -108,6 +122,7 @@ class Call(Operation):
 
     def redo(self, node: Node, values: Sequence[Array]) -> tuple[Array, Saved | None]:
         twin = self.fresh()
+        twin.template, twin.kwargs = map(_frozen, self.as_given)
         with random.drawing_from(self.draws):
             out = twin(*values)
         saved, twin.memo = twin.save((), values, out), None
@@ -220,6 +235,13 @@ class Call(Operation):
         if any(y.shape[0] != count for y in gathered):
             raise ValueError(f"`{self.name}.vmap` must return {count} examples along out_dims.")
         return gathered if type(out) is tuple else gathered[0]
+
+
+def _frozen(value: Any) -> Any:
+    """`value`, with copies of the plain containers in it."""
+    if type(value) is dict:
+        return {key: _frozen(item) for key, item in value.items()}
+    return type(value)(map(_frozen, value)) if type(value) in (list, tuple) else value
 
 
 def _listed(out: Any) -> list[Array]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clove.backends import Array
+from clove.backends import Array, backend_of_type
 from clove.core.levels import Level
 from clove.core.tensor import Tensor, as_tensor, is_float, snapshot
 from clove.ops.public import as_operands
@@ -56,9 +56,18 @@ class Memo:
         self.untracked = unknown[0] if unknown else None
         """Something here that may depend on the inputs, with no record of how."""
 
+    def arrays(self) -> list[Array]:
+        """The arrays here that are neither inputs nor outputs."""
+        kept = (*self.own.values(), *self.stash.values())
+        return [v for v in map(snapshot, kept) if isinstance(v, Tensor) or backend_of_type[type(v)]]
+
     def context(self, slots: Sequence[Array]) -> Context:
         """`ctx` for one run of a rule, which may do as it likes with the tensors."""
         ctx = copy.copy(self.ctx)
+        for name, value in self.stash.items():
+            if isinstance(value, Tensor | np.ndarray):
+                own = as_tensor(snapshot(value)) if isinstance(value, Tensor) else value.copy()
+                setattr(ctx, name, own)
         values = [self.own[i] if k is None else slots[k] for i, k in enumerate(self.layout)]
         ctx.saved_tensors = tuple(as_tensor(snapshot(v)) if _is_array(v) else v for v in values)
         return ctx

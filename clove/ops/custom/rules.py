@@ -9,7 +9,7 @@ from clove.backends import Array
 from clove.core.convert import like
 from clove.core.kinds import full
 from clove.core.levels import Batch, Level
-from clove.core.modes import thread
+from clove.core.modes import switch, tick
 from clove.core.operation import Operation, Settings, Shape
 from clove.core.tensor import Tensor, as_tensor, innermost, is_differentiated, snapshot, wrap
 from clove.ops.custom.context import Memo, Memos, every_memo
@@ -64,19 +64,20 @@ def run_rule(
     if any(_may_differ(memos[0], other) for other in memos[1:]):
         Untracked(call, "under `vmap`, its `ctx` differs from one example to the next").refuse()
     given = [as_tensor(snapshot(each)) for each in directions]
-    cuts = thread.mode.cuts
     if rule == "jvp":
         given = call.arguments(given, [None] * len(call.template))
-    returned = getattr(call.function, rule)(memos[0].context(slots), *given)
+    began, stopped = tick(), set[int]()
+    with switch("stopped", stopped):
+        returned = getattr(call.function, rule)(memos[0].context(slots), *given)
     results = _checked(call, rule, returned, shapes, directions[0])
     if not tensors:
         return [innermost(result) for result in results]
 
     followed = [each for each in tensors if is_differentiated(each)]
-    if followed and (memos[0].untracked or thread.mode.cuts != cuts):
+    if followed and (memos[0].untracked or min(stopped, default=began) < began):
         reason = f"it keeps {memos[0].untracked}, which has no history"
         if not memos[0].untracked:
-            reason = f"its `{rule}` takes numbers out of a tensor, to NumPy or by `detach`"
+            reason = f"its `{rule}` uses NumPy, `detach` or `no_grad` on a tensor"
         guard = Untracked(call, reason)
         return [None if result is None else guard(result, *followed) for result in results]
     return results
