@@ -9,7 +9,7 @@ upstream elements fed it. A rule never builds J, but J can be read from the rule
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import prod
 from typing import Any, NamedTuple, TypedDict
@@ -21,6 +21,7 @@ from clove.core.backward import Turn
 from clove.core.levels import all_tensors
 from clove.core.modes import no_grad
 from clove.core.node import Junction, Node, Several
+from clove.core.operation import Operation
 from clove.core.shaping import fit_gradient
 from clove.core.tensor import Tensor, innermost, wrap
 from clove.explain.analysis.measures import on_host
@@ -34,6 +35,7 @@ from clove.transforms.derivatives import grad
 SMALL_JACOBIAN = 12  # rows, and columns
 _MOST_SHARES = 8
 _MOST_TERMS = 9
+_MOST_AHEAD = 64  # elements of a gradient
 _MOST_LIT = 2048
 _MOST_RUNS = 2000  # of a custom rule, for one column
 _BLOCK = 16  # a stretch of a column that is quicker to read than to halve
@@ -48,6 +50,7 @@ class Share(TypedDict):
     node: int  # whose gradient is the upstream one
     name: str
     upstream: int
+    shape: list[int]
     fed: list[int]  # the upstream elements that took part
     terms: list[tuple[int, str, str]]  # for the first few: the element, its value, and its factor
     count: int
@@ -88,14 +91,22 @@ class Link(NamedTuple):
         return (node.outputs[self.output][0]() if isinstance(node, Junction) else None) or node
 
     @property
+    def op(self) -> Operation:
+        assert self.turn.node.op is not None
+        return self.turn.node.op
+
+    @property
     def operand(self) -> Any:
         return self.turn.node.parents[self.slot]
 
     @property
     def is_custom(self) -> bool:
         """Whether the rule may run the user's code, and so have effects of its own."""
-        op = self.turn.node.op
-        return op is None or not op.traceable
+        return not self.op.traceable
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.op.pointwise and not self.is_custom
 
     def like_upstream(self, numbers: np.ndarray) -> Array:
         g = self.upstream
@@ -103,12 +114,12 @@ class Link(NamedTuple):
 
     def unreduced(self, g: Array) -> Array:
         """What the rule gives for `g`, before broadcasting is undone."""
-        node: Any = self.turn.node
+        node = self.turn.node
         saved = tuple(all_tensors(self.turn.saved)) if isinstance(g, Tensor) else self.turn.saved
         wanted = [parent if i == self.slot else None for i, parent in enumerate(node.parents)]
         g = Several({self.output: g}) if isinstance(node, Junction) else g
         with np.errstate(all="ignore"):
-            return node.op.pull(node, g, saved, wanted)[self.slot]
+            return self.op.pull(node, g, saved, wanted)[self.slot]
 
     def pull(self, numbers: np.ndarray) -> np.ndarray:
         """What the operand would be sent for this upstream gradient. Both are flat."""
@@ -142,9 +153,8 @@ def _leaving_no_trace() -> Iterator[None]:
 
 def column(link: Link, j: int) -> tuple[np.ndarray, np.ndarray]:
     """The upstream elements that feed the operand's element `j`, and the factor of each."""
-    node: Any = link.turn.node
     shape, size = link.upstream.shape, prod(link.upstream.shape)
-    if node.op.pointwise and not link.is_custom:
+    if link.is_pointwise:
         # Here the shapes say who feeds whom, so a factor of 0 shows too, as in a dead ReLU.
         local = link.unreduced(link.like_upstream(np.ones(size)))
         if local.shape == shape:
@@ -204,12 +214,15 @@ class Origins:
         return self._origins[node, element]
 
     def jacobian(self, position: int, slot: int, output: int) -> Jacobian:
-        key, link = (position, slot, output), Link(self._recording.turns[position - 1], slot, output)
-        if not _is_small(link):
+        key, turn = (position, slot, output), self._recording.turns[position - 1]
+        slots = [i for i, sent in enumerate(turn.contributions) if sent is not None]
+        if slot not in slots or output not in [each.output for each in links_of(turn, slot)]:
+            raise IndexError(f"Step {position} sends nothing that way. Run the cell again.")
+        if not _is_small(link := Link(turn, slot, output)):
             raise ValueError(f"A Jacobian is shown up to {SMALL_JACOBIAN} rows and columns.")
         if key not in self._jacobians:
             g = flat(link.upstream)
-            if link.turn.node.op.pointwise and not link.is_custom:  # type: ignore[union-attr]
+            if link.is_pointwise:
                 # Basis vectors would turn one infinite slope into a column of 0 × ∞.
                 matrix = np.zeros((g.size, prod(link.operand.shape)))
                 for j in range(matrix.shape[1]):
@@ -223,12 +236,12 @@ class Origins:
             self._jacobians[key] = Jacobian(rows=rows, upstream=_texts(g), sent=_texts(sent))
         return self._jacobians[key]
 
-    def questions_ahead(self, most_elements: int) -> Iterator[tuple[str, dict[str, int]]]:
+    def questions_ahead(self, nodes: Iterable[int]) -> Iterator[tuple[str, dict[str, int]]]:
         """What a page may ask about small gradients, short of running a custom rule unasked."""
         order = self._narrator.order
-        for index in sorted(range(len(order)), key=lambda i: prod(order[i].shape)):
+        for index in sorted(nodes, key=lambda i: prod(order[i].shape)):
             node = order[index]
-            if isinstance(node, Junction) or prod(node.shape) > most_elements:
+            if isinstance(node, Junction) or prod(node.shape) > _MOST_AHEAD:
                 continue
             links = [link for _, link in self._links(node)]
             harmless = not any(link.is_custom for link in links)
@@ -270,20 +283,22 @@ class Origins:
         elif isinstance(link.turn.upstream, Several) and len(link.turn.upstream) > 1:
             sent = summed  # the pass kept only the sum over all the outputs
         elif link.is_custom and abs(summed - sent) > 1e-3 * max(scale, abs(sent)):
-            op = quoted(printable(link.turn.node.op.name))  # type: ignore[union-attr]
+            op = quoted(printable(link.op.name))
             note = (
                 f"These terms add up to {number(summed)}, but {op} sent {number(sent)}: its rule "
                 "is not linear in the upstream gradient, or is random."
             )
+        written = zip(fed[:_MOST_TERMS].tolist(), g, factors, strict=False)
         return Share(
             position=arrival.position,
             slot=link.slot,
             output=link.output,
-            node=narrator.cards.get(link.sender, narrator.cards[link.turn.node]),
-            name=narrator.names[link.sender if link.sender in narrator.cards else link.turn.node],
+            node=narrator.cards[link.sender],
+            name=narrator.names[link.sender],
             upstream=narrator.arrays.add(link.upstream),
+            shape=list(link.upstream.shape),
             fed=fed[:_MOST_LIT].tolist(),
-            terms=[(int(fed[k]), number(g[k]), number(factors[k])) for k in range(len(fed))[:_MOST_TERMS]],
+            terms=[(i, number(value), number(factor)) for i, value, factor in written],
             count=len(fed),
             sent=number(sent),
             total=number(_element(arrival.total, j)),
@@ -294,7 +309,7 @@ class Origins:
 
 def _is_small(link: Link) -> bool:
     sizes = prod(link.upstream.shape), prod(link.operand.shape)
-    return 0 < min(sizes) and max(sizes) <= SMALL_JACOBIAN
+    return min(sizes) > 0 and max(sizes) <= SMALL_JACOBIAN
 
 
 def _element(array: Array, j: int) -> float:

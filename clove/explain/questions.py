@@ -22,7 +22,7 @@ class Guess(TypedDict):
 
     verdict: str  # "right", or the name of a slip
     shape: list[int]
-    numbers: list[float | str]  # JSON has no NaN or infinity, so those are as JavaScript spells them
+    numbers: list[float | str]  # NaN and infinity as JavaScript spells them: JSON has neither
     reply: str
 
 

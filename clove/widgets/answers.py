@@ -6,6 +6,7 @@ Each page keeps track of its own open groups, so no answer depends on an earlier
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from clove.draw.layout import lay_out
@@ -14,6 +15,7 @@ from clove.explain.analysis.flow import magnitudes
 from clove.explain.data import Slice, Story
 from clove.explain.folding import LESSON_SIZED
 from clove.explain.narration import Narrator
+from clove.explain.origins import Jacobian, Origin, Origins
 from clove.explain.step import Step
 from clove.explain.story import Stories
 from clove.explain.summaries import look_closely
@@ -44,6 +46,8 @@ class Answers:
             "scene": self.scene,
             "slice": self.slice,
             "extra": self.extra,
+            "origin": self.origin,
+            "jacobian": self.jacobian,
         }
         if question not in answers:
             raise ValueError(f"There is no question {question!r:.40}. Run the cell again.")
@@ -72,6 +76,20 @@ class Answers:
     def slice(self, array: int, **where: Any) -> Slice:
         arrays = self.narrator.arrays.raw
         return look_closely(arrays[_checked(array, range(len(arrays)), "array")], **where)
+
+    @cached_property
+    def origins(self) -> Origins:
+        return Origins(self.narrator)
+
+    def origin(self, node: int, element: int) -> Origin:
+        order = self.narrator.order
+        found = order[_checked(node, range(len(order)), "node")]
+        elements = range(math.prod(found.shape))
+        return self.origins.origin(found, _checked(element, elements, "element"))
+
+    def jacobian(self, position: int, slot: int, output: int) -> Jacobian:
+        steps = range(1, len(self.narrator.recording.turns) + 1)
+        return self.origins.jacobian(_checked(position, steps, "step"), slot, output)
 
     def extra(self, name: str) -> Any:
         """Something about the whole pass, whichever groups are open."""

@@ -12,6 +12,8 @@ _HERE = Path(__file__).resolve().parent
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function|class|const) (\w+))", re.MULTILINE)
 _JSDOC = re.compile(r"/\*\*.*?\*/", re.DOTALL)
+# Indents, and lines that are blank or only a comment. Each widget and saved page carries a copy.
+_SPARE = re.compile(r"^ *(?://.*)?\n|^ +", re.MULTILINE)
 
 
 @cache
@@ -35,7 +37,7 @@ def script(entry: str) -> str:
         return variables[path]
 
     main = link(_HERE / "js" / entry)
-    return "\n".join([*chunks, main])
+    return _SPARE.sub("", "\n".join([*chunks, main]))
 
 
 @cache

@@ -111,4 +111,7 @@ class Quiz(Exportable, Viewer):
     def _ipython_display_(self) -> None:
         """The widget alone: a still picture of the finished pass would give the answers away."""
         show: Callable[..., Any] = display
-        show(self._repr_mimebundle_()[0] if self._has_page() else {"text/plain": repr(self)}, raw=True)
+        show(
+            self._repr_mimebundle_()[0] if self._has_page() else {"text/plain": repr(self)},
+            raw=True,
+        )

@@ -18,6 +18,7 @@ from clove.explain.narration import Narrator
 from clove.explain.recording import Recording
 from clove.explain.step import Step
 from clove.widgets.answers import Answers
+from clove.widgets.export import Exportable, Question
 from clove.widgets.progress import Progress
 from clove.widgets.viewer import Viewer
 
@@ -60,7 +61,7 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-class Stepper(Viewer):
+class Stepper(Exportable, Viewer):
     """A recorded backward pass, and a position in it. Get one from `step_backward`."""
 
     position = traitlets.Int(0).tag(sync=True)
@@ -171,6 +172,10 @@ class Stepper(Viewer):
     def apply(self) -> None:
         """Add the whole pass's gradients to `.grad`, as `backward()` would. It counts only once."""
         self._recording.apply()
+
+    def _questions_ahead(self) -> Iterator[Question]:
+        cards = self._scene["story"]["cards"]
+        return self._answers.origins.questions_ahead(card["node"] for card in cards)
 
     def _meeting(self, until: Until, after: int, progress: Progress) -> Iterator[int]:
         met, ahead = self._condition(until), range(after + 1, len(self) + 1)

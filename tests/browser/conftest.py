@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.browser.lab import find_chromium, open_lab
+from tests.browser.pages import offline_tab
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +21,10 @@ def lab(running_lab):
     yield running_lab
     # anywidget loads a widget's module from a blob, which is how its errors can be told from Lab's.
     assert [error for error in running_lab.errors if "blob:" in error] == []
+
+
+@pytest.fixture
+def saved(running_lab):
+    """A function that saves a view, opens the file with the network blocked, and returns it."""
+    with offline_tab(running_lab) as open_saved:
+        yield open_saved

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import subprocess
-import sys
+import sysconfig
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,13 +46,15 @@ def find_chromium(playwright):
 
 @contextmanager
 def jupyter_lab(folder):
-    """Serve `folder / "work"`, with all settings under `folder`. Yields the address and token."""
+    """Run `clove lab` on `folder / "work"`, with all settings under `folder`.
+
+    Yields the address and the token.
+    """
     for plugin, values in SETTINGS.items():
         package, name = plugin.split(":")
         path = folder / "settings" / package / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
-    (folder / "work").mkdir()
     token = secrets.token_hex(16)
     homes = {
         "JUPYTER_CONFIG_DIR": "config",
@@ -64,8 +66,10 @@ def jupyter_lab(folder):
     }
     environment = os.environ | {name: str(folder / home) for name, home in homes.items()}
     command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
-        *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={folder / 'work'}"),
+        *(shutil.which("clove", path=sysconfig.get_path("scripts")), "lab", folder / "work"),
+        *("--LabApp.open_browser=False", "--ip=127.0.0.1", "--port=0"),
+        f"--IdentityProvider.token={token}",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
         "--LabApp.news_url=None",
@@ -73,9 +77,7 @@ def jupyter_lab(folder):
     ]
     log = folder / "server.log"
     with log.open("w") as output:
-        server = subprocess.Popen(
-            command, env=environment | {"JUPYTER_TOKEN": token}, stdout=output, stderr=output
-        )
+        server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
     try:
         yield _address(server, folder / "runtime", log), token
     finally:
@@ -100,10 +102,22 @@ def _address(server, runtime, log):
 class Lab:
     """One browser tab on JupyterLab."""
 
-    def __init__(self, page, work):
-        self.page, self.work = page, work
+    def __init__(self, page, work, address, token):
+        self.page, self.work, self.address, self.token = page, work, address, token
         self.errors = []
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
+
+    @contextmanager
+    def another_tab(self, **options):
+        """A blank page with a session of its own, in which no script may raise."""
+        page, errors = self.page.context.browser.new_page(**options), []
+        page.on("pageerror", lambda error: errors.append(error.stack or error.message))
+        try:
+            yield page
+        finally:
+            page.context.close()
+        # Jupyter's own scripts come from the server; Clove's from a blob or a saved file.
+        assert [error for error in errors if "blob:" in error or "file:" in error] == []
 
     def command(self, name, **arguments):
         run = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"
@@ -225,7 +239,7 @@ def open_lab(playwright, folder, **page_options):
         try:
             page = browser.new_page(**{"viewport": {"width": 1200, "height": 1100}} | page_options)
             page.set_default_timeout(PATIENCE_MS)
-            lab = Lab(page, folder / "work")
+            lab = Lab(page, folder / "work", address, token)
             page.goto(f"{address}/lab?token={token}")
             page.wait_for_function("window.jupyterapp")
             page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")

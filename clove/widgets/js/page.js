@@ -76,13 +76,15 @@ function createModel(data) {
     on(event, listener) {
       listeners[event] = (listeners[event] ?? new Set()).add(listener);
     },
-    /** @type {(event: string, listener: () => void) => void} */
+    /** @type {(event: string, listener: () => void) => unknown} */
     off: (event, listener) => listeners[event]?.delete(listener),
     /** @param {{id: string, question: string, details: object}} message */
     send({ id, question, details }) {
       const answer = findAnswer(data, question, details);
       const error = `${MISSING[question] ?? "This saved page does not hold that."} ${NEEDS_KERNEL}`;
-      queueMicrotask(() => emit("msg:custom", answer === undefined ? { id, error } : { id, answer }));
+      queueMicrotask(() =>
+        emit("msg:custom", answer === undefined ? { id, error } : { id, answer }),
+      );
     },
   };
 }

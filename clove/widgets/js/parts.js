@@ -1,6 +1,7 @@
 // The parts that make up the stepper. A new row, control or panel is one module and one line here.
 
 import { analysisPanels } from "./analysis/index.js";
+import { originPanel, traceable } from "./origin/panel.js";
 import { inspectPanel } from "./panels/inspect.js";
 import { rulePanel } from "./panels/rule.js";
 import { searchPanel } from "./panels/search.js";
@@ -11,6 +12,7 @@ import { savedRow } from "./rows/saved.js";
 import { valueRow } from "./rows/value.js";
 import { tintingEdges } from "./tint.js";
 import { debugging } from "./toolbar/debugging.js";
+import { picture } from "./toolbar/picture.js";
 import { toggles } from "./toolbar/toggles.js";
 import { transport } from "./toolbar/transport.js";
 import { zoom } from "./toolbar/zoom.js";
@@ -20,16 +22,16 @@ const analysis = analysisPanels.map((panel) =>
 );
 
 export const STEPPER = {
-  toolbar: [transport, debugging, toggles, zoom],
+  toolbar: [transport, debugging, toggles, zoom, picture],
   rows: {
     value: valueRow,
-    gradient: gradientRow,
+    gradient: traceable(gradientRow),
     sum: sumRow,
     saved: savedRow,
     contents: contentsRow,
   },
   panels: [
-    [rulePanel, inspectPanel, ...analysis],
+    [rulePanel, inspectPanel, originPanel, ...analysis],
     [sourcePanel, searchPanel],
   ],
   keys: {

@@ -6,6 +6,7 @@
 import { title } from "../cards.js";
 import { button, div, html } from "../dom.js";
 import { goTo } from "../navigation.js";
+import { traceElement } from "../origin/panel.js";
 import { sliceViewer } from "./slice.js";
 
 /**
@@ -88,6 +89,9 @@ export const inspectPanel = {
       );
       const absence =
         shown.role === "gradient" ? "No gradient has reached it." : "This array was not kept.";
+      const traces = shown.role === "gradient" && view.commands["show Origin"];
+      const choose = (/** @type {number} */ each) =>
+        traceElement(view, story.cards[card].node, each);
       element.replaceChildren(
         div(
           "clove-subject",
@@ -96,7 +100,7 @@ export const inspectPanel = {
         ),
         shown.array === null
           ? html("p", { class: "clove-note" }, absence)
-          : sliceViewer(view, shown.array, shown.role),
+          : sliceViewer(view, shown.array, shown.role, traces ? { choose } : {}),
         stops,
       );
       if (hadFocus) buttons[options.indexOf(shown)].focus({ preventScroll: true });

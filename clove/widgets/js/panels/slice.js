@@ -4,9 +4,66 @@
 /** @import { Role } from "../arrays.js" */
 
 import { heatMap, largest, numberCell, shade, shapeText } from "../arrays.js";
-import { clamp, div, html, span } from "../dom.js";
+import { clamp, div, html, span, svg } from "../dom.js";
 
 /** @typedef {(corner: number[]) => void} Move */
+/**
+ * @typedef {object} Options Elements are numbered in row-major order.
+ * @property {(element: number) => void} [choose] Makes each number a button.
+ * @property {number | null} [chosen]
+ * @property {number[]} [lit] Elements to light up. The view starts at the first.
+ * @property {boolean} [bare] Leaves out the shape and the statistics.
+ */
+
+/**
+ * An element's index on each axis.
+ * @param {number} element
+ * @param {number[]} shape
+ */
+export function unravel(element, shape) {
+  return shape.map((length, axis) => Math.floor(element / count(shape.slice(axis + 1))) % length);
+}
+
+/** @param {number[]} shape */
+export function count(shape) {
+  return shape.reduce((product, length) => product * length, 1);
+}
+
+/**
+ * Numbers the elements that `body` shows of a slice, and marks them as `options` say.
+ * @param {HTMLElement} body
+ * @param {Slice} slice
+ * @param {number[]} shape
+ * @param {Options} options
+ */
+function markElements(body, { index, extent, corner, numbers }, shape, options) {
+  const { choose, chosen, lit = [] } = options;
+  const first = index.reduce((sum, each, axis) => sum + each * count(shape.slice(axis + 1)), 0);
+  const cells = [...body.querySelectorAll("td")];
+  cells.forEach((cell, k) => {
+    const row = corner[0] + Math.floor(k / numbers.columns);
+    const element = first + row * extent[1] + corner[1] + (k % numbers.columns);
+    cell.dataset.element = String(element);
+    cell.classList.toggle("clove-fed", lit.includes(element));
+    cell.classList.toggle("clove-picked", element === chosen);
+    if (!choose) return;
+    cell.tabIndex = 0;
+    cell.title = "Where did this number come from?";
+    cell.addEventListener("click", () => choose(element));
+    cell.addEventListener("keydown", (event) => event.key === "Enter" && choose(element));
+  });
+  const squares = lit
+    .map((element) => element - first)
+    .filter((offset) => 0 <= offset && offset < count(extent))
+    .map((offset) => `M${unravel(offset, extent).reverse()}h1v1h-1z`);
+  const frame = { viewBox: `0 0 ${extent[1]} ${extent[0]}`, preserveAspectRatio: "none" };
+  const overlay = svg(
+    "svg",
+    { class: "clove-lit", ...frame },
+    svg("path", { d: squares.join("") }),
+  );
+  if (squares.length > 0) body.querySelector(".clove-map")?.append(overlay);
+}
 
 /**
  * @param {Slice} slice
@@ -108,8 +165,9 @@ function indexBoxes({ shape }, choose) {
  * @param {View} view
  * @param {number} array
  * @param {Role} role
+ * @param {Options} options
  */
-export function sliceViewer({ story, host }, array, role) {
+export function sliceViewer({ story, host }, array, role, options = {}) {
   const summary = story.arrays[array];
   const body = div("clove-slice");
   const statistics = div("clove-statistics");
@@ -122,6 +180,7 @@ export function sliceViewer({ story, host }, array, role) {
     const move = (/** @type {number[]} */ corner) => load(slice.index, corner);
     const picture = slice.heat ? [map(slice, slice.heat, role, move)] : [];
     body.replaceChildren(...picture, numberTable(slice, role, summary.shape.length));
+    markElements(body, slice, summary.shape, options);
     if (focused) /** @type {HTMLElement} */ (body.querySelector(".clove-map")).focus();
     statistics.replaceChildren(
       ...slice.statistics.map(([name, text]) =>
@@ -154,13 +213,15 @@ export function sliceViewer({ story, host }, array, role) {
     }
   };
 
-  if (summary.whole) {
+  const start = options.chosen ?? options.lit?.[0];
+  const at = start === undefined ? null : unravel(start, summary.shape);
+  if (summary.whole && !(summary.whole.heat && at)) {
     draw(summary.whole);
   } else {
     body.append(
       html("p", { class: "clove-note" }, "Waiting for the kernel, which holds this array…"),
     );
-    load(null, null);
+    load(at?.slice(0, -2) ?? null, at && [0, ...at].slice(-2));
   }
   const slicing = boxes.length
     ? [span("clove-index", "slice [", ...boxes.flatMap((box) => [box, ", "]), ":, :]")]
@@ -169,5 +230,6 @@ export function sliceViewer({ story, host }, array, role) {
     "",
     `${summary.shape.length ? shapeText(summary.shape) : "scalar"} ${summary.dtype}`,
   );
+  if (options.bare) return div("clove-array", ...slicing.map((s) => div("clove-about", s)), body);
   return div("clove-array", div("clove-about", kind, ...slicing), body, statistics);
 }

@@ -1,0 +1,104 @@
+"""What `save` writes, and what it does when it cannot."""
+
+import errno
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import clove
+from clove import nn
+from clove.widgets.quizzes import quiz
+from tests.explain.hostile import any_text, sum_of_leaves
+from tests.widgets.graphs import expression
+
+SEEDED = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+SKELETON = ["html", "meta", "meta", "title", "link", "style", "main", "noscript", "script", "script"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+        self.data = json.loads(next(text for text in self.texts if text.startswith('{"format"')))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+@pytest.mark.parametrize("view", [clove.step_backward, quiz])
+def test_a_lessons_classifier_fits_in_300_kb(backend, view, tmp_path):
+    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+    loss = nn.functional.cross_entropy(model(clove.randn(200, 64)), clove.randint(0, 10, (200,)))
+    path = view(loss).save(str(tmp_path / "page.html"))
+    assert path.stat().st_size < 300_000
+    assert Page(path).data["format"] == 1
+    assert [*tmp_path.iterdir()] == [path]
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "advice"),
+    [
+        ("missing/page.html", FileNotFoundError, "no folder"),
+        ("", IsADirectoryError, "Name a file"),
+        ("lesson.ipynb", ValueError, "must end in .html"),
+    ],
+)
+def test_a_bad_path_loses_nothing(tmp_path, name, error, advice):
+    (tmp_path / "lesson.ipynb").write_text("my work")
+    stepper = clove.step_backward(expression())
+    stepper.step()
+    with pytest.raises(error, match=advice):
+        stepper.save(tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["my work"]
+    assert Page(stepper.save(tmp_path / "page.html")).data["state"]["position"] == 1
+
+
+def test_a_full_disk_leaves_the_earlier_page_whole(tmp_path, monkeypatch):
+    def write_half(path, content):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "page.html").write_text("earlier")
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    with pytest.raises(OSError, match=r"page\.html.*No space left"):
+        clove.step_backward(expression()).save(tmp_path / "page.html")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_any_name_stays_text_in_a_page(tmp_path):
+    @SEEDED
+    @given(any_text, st.sampled_from([clove.step_backward, quiz]))
+    def check(name, view):
+        root = sum_of_leaves([name])
+        root.name = name
+        page = Page(view(root).save(tmp_path / "page.html"))
+        assert page.tags == SKELETON
+        shown = page.data["state"]["_scene"]["story"]["cards"][0]["name"]
+        assert shown.isprintable() and 0 < len(shown) <= 26
+        if 0 < len(name) <= 24 and name.isprintable():
+            assert shown == f"{name}#1"
+
+    check()
+
+
+@SEEDED
+@given(any_text)
+def test_any_name_stays_text_in_dot_and_finds_its_card(name):
+    root = sum_of_leaves([name])
+    picture = ElementTree.fromstring(clove.make_dot(root).pipe("svg"))
+    assert len(picture.findall(".//*[@class='node']")) == 3
+    if 0 < len(name) <= 24 and name.isprintable():
+        assert "".join(name.split()) in "".join("".join(picture.itertext()).split())
+    if name:
+        stepper = clove.step_backward(root)
+        stepper.run()
+        assert stepper.grad(name).item() == 1
