@@ -15,7 +15,7 @@ from clove.core.source import here, locate
 from clove.core.tensor import is_float
 from clove.ops.activations import log_softmax, sigmoid, softmax, softplus
 from clove.ops.elementary import abs, log, log1p, sign
-from clove.ops.indexing import take_along_axis
+from clove.ops.indexing import class_numbers, take_along_axis
 from clove.ops.logic import where
 from clove.ops.public import as_operands
 from clove.ops.reductions import mean, sum
@@ -125,8 +125,7 @@ def _per_example(g: Array, x: Array, labels: Array, reduction: str, ignore: int)
 )
 def _nll_loss(x: Array, labels: Array, *, reduction: str, ignore: int) -> Array:
     axis, ignored = _class_axis(x), labels == ignore
-    # A negative label would count from the end; sending it out of range makes it an error.
-    classes = where(ignored, 0, where(labels < 0, labels - x.shape[axis], labels))
+    classes = class_numbers(where(ignored, 0, labels), x.shape[axis])
     picked = squeeze(take_along_axis(x, expand_dims(classes, axis), axis), axis)
     losses = where(ignored, 0, -picked) * _weights(labels, x, reduction, ignore)
     return _reduce(losses, "sum" if reduction == "mean" else reduction)

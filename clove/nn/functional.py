@@ -32,7 +32,6 @@ from clove.core.composite import composite
 from clove.core.kinds import elementwise
 from clove.core.operation import Shape
 from clove.core.source import here, locate
-from clove.core.tensor import is_float
 from clove.nn.criteria import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -43,6 +42,7 @@ from clove.nn.criteria import (
 )
 from clove.ops import elementary, logic, reductions, shapes
 from clove.ops.axes import integers
+from clove.ops.indexing import class_numbers
 from clove.ops.public import as_operands
 
 __all__ = [
@@ -128,16 +128,10 @@ def dropout(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
     return _dropout(x, kept, scale=1 / (1 - p) if p < 1 else 0.0)
 
 
-def _from_the_front(indices: Tensor, count: int) -> Tensor:
-    """`indices`, with negative ones sent out of range instead of counting from the end."""
-    indices = indices if is_float(indices) else indices.long()
-    return clove.where(indices < 0, indices - count, indices)
-
-
 def embedding(input: Any, weight: Any) -> Tensor:
     """The rows of `weight` that the integers in `input` name."""
     indices, table = as_operands(input, weight)
-    return table[_from_the_front(indices, len(table))]
+    return table[class_numbers(indices, len(table))]
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
@@ -145,9 +139,7 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     (labels,) = as_operands(tensor)
     count = int(labels.max()) + 1 if num_classes == -1 else num_classes
     classes = as_operands(labels, np.arange(count))[1]
-    return (classes[_from_the_front(labels, count)][..., None] == classes).astype(
-        int
-    )  # the look-up checks the range
+    return (class_numbers(labels, count)[..., None] == classes).astype(int)
 
 
 def pad(

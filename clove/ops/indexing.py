@@ -17,6 +17,7 @@ from clove.core.kinds import constant, elementwise, full, shifted, total, zeros_
 from clove.core.modes import thread
 from clove.core.operation import Operation, Shape
 from clove.core.source import here, locate
+from clove.core.tensor import is_float
 from clove.ops.axes import along, one_axis
 from clove.ops.keys import Key, out_of_range, parse
 from clove.ops.logic import where
@@ -30,14 +31,14 @@ argsort_along = Operation(
 )
 
 
-def _checked_offset(backend: Backend, i: Array, *, size: int, stride: int) -> Array:
+def _checked_offset(backend: Backend, i: Array, *, size: int, stride: int, lowest: int) -> Array:
     xp = backend.xp
     i = xp.astype(i, backend.dtype(int))
-    outside = (i < -size) | (i >= size)
+    outside = (i < lowest) | (i >= size)
     offset = xp.where(i < 0, i + size, i) * stride
     if backend.is_concrete(outside):
         if xp.any(outside):
-            raise out_of_range(int(backend.to_numpy(i)[backend.to_numpy(outside)][0]), size)
+            raise out_of_range(int(backend.to_numpy(i)[backend.to_numpy(outside)][0]), size, lowest)
         return offset
     if thread.mode.out_of_range is not None:  # compiled code cannot raise, so it reports back
         thread.mode.out_of_range.append(xp.any(outside))
@@ -45,6 +46,13 @@ def _checked_offset(backend: Backend, i: Array, *, size: int, stride: int) -> Ar
 
 
 _offset = elementwise("index", kernel=_checked_offset)
+
+
+def class_numbers(labels: Array, count: int) -> Array:
+    """`labels`, checked to be integers below `count`. Negative ones do not count from the end."""
+    if is_float(labels):
+        raise TypeError(f"Expected integers, not floats, in {locate(here())}. Use `.astype(int)`.")
+    return _offset(labels, size=count, stride=1, lowest=0)
 
 
 class _Table:
@@ -56,7 +64,7 @@ class _Table:
         self.row_shape = [size for axis, size in enumerate(key.shape) if axis not in key.axes]
         self.front = tuple(range(len(key.axes)))
         rows = total(
-            _offset(i, size=self.sizes[k], stride=prod(self.sizes[k + 1 :]))
+            _offset(i, size=self.sizes[k], stride=prod(self.sizes[k + 1 :]), lowest=-self.sizes[k])
             for k, i in enumerate(indices)
         )
         self.rows, self.picks = ravel(rows), rows.shape

@@ -107,12 +107,12 @@ def _width(item: Any) -> int:
 
 def _position(i: int, size: int) -> int:
     if not -size <= i < size:
-        raise out_of_range(i, size)
+        raise out_of_range(i, size, -size)
     return i % size
 
 
-def out_of_range(i: int, size: int) -> IndexError:
-    allowed = f" Use one from {-size} to {size - 1}." if size else ""
+def out_of_range(i: int, size: int, lowest: int) -> IndexError:
+    allowed = f" Use one from {lowest} to {size - 1}." if size else ""
     return IndexError(
         f"Index {i} is out of range for an axis of size {size}, in {locate(here())}.{allowed}"
     )

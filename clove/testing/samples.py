@@ -237,7 +237,7 @@ def _indexing() -> Iterator[Sample]:
     yield from (S("setitem", r(2, 3), r(3), key=i), S("setitem", r(), r(), key=...))
     yield from (S("take", r(2, 3), j), S("take", r(2, 3), j, -1), S("gather", r(2, 3), 1, j))
     yield from (S("take_along_axis", r(2, 3), j, -1), S("take_along_axis", r(2, 3), i[None], 0))
-    yield from (S("F.embedding", j, r(3, 2)), S("F.one_hot", LABELS, 3))
+    yield from (S("F.embedding", j % 3, r(3, 2)), S("F.one_hot", LABELS, 3))
 
 
 def _products() -> Iterator[Sample]:

@@ -149,7 +149,7 @@ def test_a_shared_parameter_is_listed_once():
         (lambda: F.mse_loss(np.ones((3, 1)), np.ones(3)), "compare the wrong pairs"),
         (lambda: F.cross_entropy(np.ones((2, 3)), [0.0, 1.0]), "integer class numbers"),
         (lambda: F.cross_entropy(np.ones((2, 3)), [0, 3]), "out of range"),
-        (lambda: F.cross_entropy(np.ones((2, 3)), [0, -1]), "out of range"),
+        (lambda: F.cross_entropy(np.ones((2, 3)), [0, -1]), "-1 is out of range.*from 0 to 2"),
         (
             lambda: nn.Linear(2, 3)(np.ones((4, 5))),
             r"shape \(4, 5\) and `weight` of shape \(3, 2\)",
