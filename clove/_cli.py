@@ -39,9 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         "JupyterLab on them. Other options, written as --name=value, go to JupyterLab.",
     )
     lab.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path("clove-lessons"))
+    lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
     options, for_jupyter = parser.parse_known_args(argv)
 
-    if importlib.util.find_spec("jupyterlab") is None:
+    if not options.copy_only and importlib.util.find_spec("jupyterlab") is None:
         lab.exit(
             1, 'JupyterLab is not installed. In Clove\'s folder, run `pip install ".[lab]"`.\n'
         )
@@ -49,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         first, *_ = copy_lessons(options.folder)
     except OSError as error:
         lab.exit(1, f"Cannot put the lessons in {options.folder}: {error}. Name another folder.\n")
+    print(f"The lessons are in {options.folder.resolve()}", flush=True)
+    if options.copy_only:
+        return 0
     command = [
         *(sys.executable, "-m", "jupyterlab"),
         f"--ServerApp.root_dir={options.folder.resolve()}",
@@ -56,7 +60,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         command.append("--allow-root")  # as in a container
-    print(f"The lessons are in {options.folder.resolve()}", flush=True)
     if os.name == "posix":  # JupyterLab takes this process over, so Ctrl-C reaches it alone
         os.execv(sys.executable, [*command, *for_jupyter])
     return subprocess.call([*command, *for_jupyter])

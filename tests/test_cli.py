@@ -7,7 +7,7 @@ def test_lessons_are_copied_but_a_students_work_is_never_overwritten(tmp_path):
     first, *_ = _cli.copy_lessons(tmp_path / "my course")
     assert first.read_bytes() == (_cli.lessons() / first.name).read_bytes()
     first.write_text("my answers")
-    _cli.copy_lessons(tmp_path / "my course")
+    assert _cli.main(["lab", "--copy-only", str(tmp_path / "my course")]) == 0
     assert first.read_text() == "my answers"
 
 
