@@ -69,7 +69,7 @@ if TYPE_CHECKING:
     from clove.draw import make_dot
     from clove.explain import Step
     from clove.explain.analysis import Finding, detect_anomaly, diagnose
-    from clove.widgets import Stepper, step_backward
+    from clove.widgets import Stepper, interact, quiz, show, step_backward, step_forward, watch
 
 __version__ = "0.1.0"
 
@@ -114,6 +114,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "interact",
     "is_grad_enabled",
     "jacfwd",
     "jacrev",
@@ -131,6 +132,7 @@ __all__ = [
     "ones",
     "ones_like",
     "pi",
+    "quiz",
     "rand",
     "rand_like",
     "randint",
@@ -143,7 +145,9 @@ __all__ = [
     "scope",
     "set_backend",
     "set_grad_enabled",
+    "show",
     "step_backward",
+    "step_forward",
     "stop_gradient",
     "tensor",
     "tree_map",
@@ -152,6 +156,7 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "watch",
     "zeros",
     "zeros_like",
 ]  # fmt: skip
@@ -159,6 +164,7 @@ __all__ += _functions.__all__
 
 # Loaded on first use, so that `import clove` needs neither JAX nor the widgets and Graphviz.
 _VIEWS = {"make_dot": "draw", "step_backward": "widgets", "Stepper": "widgets", "Step": "explain"}
+_VIEWS |= dict.fromkeys(("show", "watch", "interact", "step_forward", "quiz"), "widgets")
 _VIEWS |= dict.fromkeys(("diagnose", "Finding", "detect_anomaly"), "explain.analysis")
 _MODULES = ("jax", "nn", "numpy", "optim", "random", "testing")
 

@@ -25,6 +25,7 @@ import numpy as np
 from clove.backends import Array
 from clove.core.compiled import run_compiled
 from clove.core.levels import OUTPUT, all_tensors
+from clove.core.lineage import noting_origins
 from clove.core.modes import thread, tick
 from clove.core.node import Junction, Node, Several
 from clove.core.operation import Saved
@@ -91,7 +92,7 @@ class Pass:
 
     def turns(self) -> Iterator[Turn]:
         """The pass itself. It reports each turn, unless `run` has said that nobody is watching."""
-        for node in self.order:
+        for node in noting_origins(self.order, self.arrived) if self.create_graph else self.order:
             op = node.op
             if op is None or op is OUTPUT or (self.useful and not self.leads_on(node)):
                 self._collect(node)
@@ -114,12 +115,12 @@ class Pass:
     def _in_own_modes(self, work: Callable[..., Any], *args: Any) -> Any:
         """Call `work`, recording it only if the pass is to be differentiated in its turn."""
         mode = thread.mode
-        before = mode.floor
+        before, scope = mode.floor, mode.scope
         try:
             mode.floor = 0 if self.create_graph else before if self.traced else tick()
             return work(*args)
         finally:
-            mode.floor = before
+            mode.floor, mode.scope = before, scope
 
     def leads_on(self, node: Node) -> bool:
         """Whether any of `node`'s parents is on the way to a gradient that is wanted."""

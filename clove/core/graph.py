@@ -20,6 +20,13 @@ class Graph:
         self.order = ancestors([root_of(output) for output in outputs])
         """Every node, leaves included, oldest first."""
 
+    @classmethod
+    def behind(cls, roots: Iterable[Node]) -> Graph:
+        """The graph of nodes whose tensors may be gone."""
+        graph = cls()
+        graph.order = ancestors(roots)
+        return graph
+
     def __repr__(self) -> str:
         return f"<graph of {len(self.nodes)} operations and {len(self.leaves)} leaves>"
 

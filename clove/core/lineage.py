@@ -24,6 +24,8 @@ class Mention(NamedTuple):
     site: Site
     name: str | None
     op: str
+    derived: bool
+    """Whether a rule recorded it. Its site is then that of the rule's own node."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,8 @@ class RuleScope(Scope):
 
 
 def mention(node: Node) -> Mention:
-    return Mention(ref(node), node.site, node.name, node.op.name if node.op else "leaf")
+    rule, op = rule_behind(node), node.op.name if node.op else "leaf"
+    return Mention(ref(node), rule.origin.site if rule else node.site, node.name, op, bool(rule))
 
 
 def rule_behind(node: Node) -> RuleScope | None:

@@ -52,10 +52,13 @@ def rows_of(story: Story) -> list[list[Row]]:
     parts: list[list[Summary]] = [[] for _ in story["cards"]]
     totals: list[list[Summary]] = [[] for _ in story["cards"]]
     users: list[list[str]] = [[] for _ in story["cards"]]
-    totals[story["root"]].append(arrays[story["seed"]])
-    for edge in story["edges"]:
+    mode = story["mode"]
+    if story["seed"] is not None:
+        totals[story["root"]].append(arrays[story["seed"]])
+    # Only in a backward pass does a card gather shares from its users.
+    for edge in story["edges"] if mode == "backward" else ():
         users[edge["operand"]].append(story["cards"][edge["user"]]["name"])
-    for step in story["steps"]:
+    for step in story["steps"] if mode == "backward" else ():
         for send in step["sends"]:
             operand = story["edges"][send["edge"]]["operand"]
             parts[operand].append(arrays[send["sent"]])
@@ -65,7 +68,7 @@ def rows_of(story: Story) -> list[list[Row]]:
     table, slim = [], story["folded"]
     for index, card in enumerate(story["cards"]):
         if card["kind"] == "junction":
-            table.append([_saved_row(card)])
+            table.append([] if mode == "forward" else [_saved_row(card)])
             continue
         if card["group"] and card["kind"] == "leaf":
             table.append([_contents_row(card["group"])])
@@ -73,23 +76,36 @@ def rows_of(story: Story) -> list[list[Row]]:
         value = [] if card["value"] is None else [arrays[card["value"]]]
         final = [] if card["gradient"] is None else [arrays[card["gradient"]]]
         shared = len(users[index]) > 1
+        label = 68 if shared else 56 if mode == "forward" else 36
+        if mode == "present":  # room for the gradient before it comes, so that nothing moves then
+            final += value
         rows = [
             _array_row("value", 40, value, slim),
-            _array_row("gradient", 68 if shared else 36, totals[index] + final, slim),
+            _array_row("gradient", label, totals[index] + final, slim),
         ]
         if card["group"]:
             rows.append(_contents_row(card["group"]))
         elif shared:
             rows.append(_sum_row(users[index], parts[index], 1 if slim else 3))
-        if card["kind"] == "operation":
+        if card["kind"] == "operation" and mode != "forward":
             rows.append(_saved_row(card))
+        if "derived" in card and not card["group"]:
+            rows.append(Row("derived", 66 + text_width(card["derived"]["of"], 13), LINE))
         table.append(rows)
     return table
 
 
 def card_size(card: Card, rows: list[Row], turn: int) -> tuple[int, int]:
-    badge = 32 if card["group"] else 28 if turn < 10 else 19 + 8 * len(str(turn))
-    beside_title = 36 if card["kind"] == "leaf" else badge
+    badge = (
+        32
+        if card["group"]
+        else 40
+        if "new" in card
+        else 28
+        if turn < 10
+        else 19 + 8 * len(str(turn))
+    )
+    beside_title = max(36, badge) if card["kind"] == "leaf" else badge
     widths = [text_width(title(card), 15) + beside_title, *(row.width for row in rows)]
     width = max(_NARROWEST, round(max(widths)) + 2 * PADDING + 2)
     return width, HEADING + sum(row.height for row in rows) + 8
@@ -139,4 +155,5 @@ def _sum_row(users: list[str], parts: list[Summary], most_named: int) -> Row:
 
 def _saved_row(card: Card) -> Row:
     chips = sum(text_width(held["name"], 13) + 18 for held in card["saved"])
+    chips = chips or text_width(card.get("lost", ""), 13) + 18 * bool(card.get("lost"))
     return Row("saved", (42 if card["restored"] is None else 82) + chips, LINE)

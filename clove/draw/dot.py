@@ -12,13 +12,14 @@ from clove.draw import still
 from clove.draw.cards import text_width
 from clove.draw.engine import run_graphviz
 from clove.draw.layout import MOST_USES
-from clove.explain.data import Snapshot, Summary, title
+from clove.explain.data import Card, Snapshot, Summary, title
 from clove.explain.diagram import snapshot
 
 if TYPE_CHECKING:
     from clove.core.tensor import Tensor
 
 _FONT_SIZE = 11
+_ORDER_BANDS = ("#ecdffb", "#dff2cf", "#fbf0bd")  # first, second and higher derivatives
 
 
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
@@ -90,7 +91,7 @@ def make_dot(
     labels = []
     for index, card in enumerate(graph["cards"]):
         rows = _rows(graph, index, show_intermediate_outs, show_saved, show_grads)
-        labels.append(_label(title(card), card["kind"] == "leaf", list(rows)))
+        labels.append(_label(title(card), _band(card), list(rows)))
     repeated = {
         i for i, card in enumerate(graph["cards"]) if card["kind"] == "leaf" and uses[i] > MOST_USES
     }
@@ -103,6 +104,10 @@ def make_dot(
             tail += f"_{number}"
             drawing.node(tail, labels[edge["operand"]])
         drawing.edge(tail, f"n{edge['user']}")
+    for index, card in enumerate(graph["cards"]):
+        if (origin := card["derived"]["card"] if "derived" in card else None) not in (None, index):
+            link = {"style": "dashed", "arrowhead": "none", "constraint": "false"}
+            drawing.edge(f"n{origin}", f"n{index}", color="#b995df", **link)
     return drawing
 
 
@@ -117,6 +122,8 @@ def _rows(graph: Snapshot, index: int, values: bool, saved: bool, grads: bool) -
         yield "folded", group["size"].split(", "), still.MUTED
         if card["kind"] == "leaf":
             return
+    if (derived := card.get("derived")) and not group:
+        yield "rule of", [derived["of"]], still.MUTED
     if values and single and card["value"] is not None:
         yield "value", _lines(arrays[card["value"]]), still.VALUE
     elif values and single:
@@ -139,9 +146,14 @@ def _lines(summary: Summary) -> list[str]:
     return summary["text"].replace("], [", "],\n[").splitlines()
 
 
-def _label(heading: str, is_leaf: bool, rows: list[_Row]) -> str:
+def _band(card: Card) -> str:
+    if "derived" in card:
+        return _ORDER_BANDS[min(card["derived"]["order"], len(_ORDER_BANDS)) - 1]
+    return still.LEAF_BAND if card["kind"] == "leaf" else still.OPERATION_BAND
+
+
+def _label(heading: str, band: str, rows: list[_Row]) -> str:
     """An HTML-like label. Widths are set here, as Graphviz may measure with some other font."""
-    band = still.LEAF_BAND if is_leaf else still.OPERATION_BAND
     cells = [_cell([heading], still.INK, "LEFT", f' COLSPAN="2" BGCOLOR="{band}" HEIGHT="24"')]
     for label, lines, colour in rows:
         cells.append(_cell([label], still.MUTED, "LEFT") + _cell(lines, colour, "RIGHT"))

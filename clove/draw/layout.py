@@ -6,7 +6,7 @@ it sees only numbered boxes, and none of the user's text.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypedDict
@@ -21,6 +21,8 @@ MOST_USES = 4
 _MOST_WAYPOINTS = 4000
 _LABEL_HEIGHT = 23
 _POINTS_PER_INCH = 72
+
+Graphviz = Callable[[str, str], bytes]
 
 
 class Box(TypedDict):
@@ -74,14 +76,17 @@ class _Wire:
     label_y: float = 0
 
 
-def lay_out(story: Story) -> Layout:
+def lay_out(story: Story, graphviz: Graphviz = run_graphviz, widest_label: int = 0) -> Layout:
+    """`widest_label`: if given, the most characters of a label to make room for."""
     rows = rows_of(story)
     turns = {step["card"]: step["position"] for step in story["steps"]}
     sizes = [card_size(card, rows[i], turns.get(i, 0)) for i, card in enumerate(story["cards"])]
     cards, ends = _columns(story, sizes)
     wires = _wires(story, ends)
+    for wire in wires if widest_label else ():
+        wire.label = wire.label[:widest_label]
     places = [*cards, *dict.fromkeys(place for wire in wires for place in wire.places[1:-1])]
-    _choose_heights(places, wires)
+    _choose_heights(places, wires, graphviz)
     sides = _space_columns(places, wires, narrowest=48 if story["folded"] else 60)
     _spread_ends(wires)
     _separate_labels(wires)
@@ -117,6 +122,10 @@ def _columns(
         column[edge["operand"]] = max(column[edge["operand"]], column[edge["user"]] + 1)
 
     uses = Counter(edge["operand"] for edge in edges)
+    leftmost = max(column)
+    for index, card in enumerate(cards):
+        if card["kind"] == "leaf" and not uses[index]:  # in a live graph, one yet to be used
+            column[index] = leftmost
     single = {
         index: _Place(column[index], *sizes[index], card=index)
         for index, card in enumerate(cards)
@@ -157,7 +166,7 @@ def _wires(story: Story, ends: list[tuple[_Place, _Place]]) -> list[_Wire]:
     return wires
 
 
-def _choose_heights(places: list[_Place], wires: list[_Wire]) -> None:
+def _choose_heights(places: list[_Place], wires: list[_Wire], graphviz: Graphviz) -> None:
     """Ask Graphviz for each place's `y`.
 
     The graph is handed over upright, as a tree that hangs from the root, because Graphviz then
@@ -174,7 +183,7 @@ def _choose_heights(places: list[_Place], wires: list[_Wire]) -> None:
         weight = 6 if len(wire.places) == 2 and wire.places[0] in fed else 1
         weights.update(dict.fromkeys(pairwise(wire.places), weight))
     lines += [f"{number[b]} -> {number[a]} [weight={each}]" for (a, b), each in weights.items()]
-    for line in run_graphviz("\n".join([*lines, "}"]), "plain").decode().splitlines():
+    for line in graphviz("\n".join([*lines, "}"]), "plain").decode().splitlines():
         if line.startswith("node "):
             _, name, position, *_ = line.split()
             places[int(name)].y = float(position) * _POINTS_PER_INCH

@@ -5,7 +5,10 @@ a `card` is an index into `cards`, and so on. Numbers travel as the text that is
 carries NaN and infinity, as JSON cannot. `clove/widgets/js/types.d.ts` mirrors this module.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
+
+Lost = Literal["freed", "dropped", ""]
+"""What has become of a node's saved values."""
 
 
 class Table(TypedDict):
@@ -78,6 +81,14 @@ class OpenGroup(TypedDict):
     cards: list[int]
 
 
+class Derived(TypedDict):
+    """Where an operation that a `create_graph` pass recorded came from."""
+
+    order: int  # 1 in a first derivative, 2 in a second
+    of: str  # the node whose rule it is part of
+    card: int | None  # that node's card, if it is in the picture
+
+
 class Card(TypedDict):
     """One node of the graph, or a closed group, which shows the numbers of its last operation."""
 
@@ -93,6 +104,9 @@ class Card(TypedDict):
     constants: list[Held]  # operands that need no gradient and are not saved
     restored: int | None  # if a checkpoint dropped `saved`: the position that recomputes it
     span: Span | None
+    derived: NotRequired[Derived]
+    new: NotRequired[bool]  # in a live graph: whether the last picture lacked it
+    lost: NotRequired[Lost]  # in a live graph
 
 
 class Edge(TypedDict):
@@ -135,6 +149,7 @@ class StepData(TypedDict):
     sends: list[Send]
     notes: list[str]
     error: str
+    equation: NotRequired[list[Term]]  # in forward mode, where all the sends make one tangent
 
 
 class Diagram(TypedDict):
@@ -152,16 +167,21 @@ class Snapshot(Diagram):
     """A graph, with only what it holds at one moment. The lists have an entry for each card."""
 
     shapes: list[list[int]]
-    lost: list[Literal["freed", "dropped", ""]]  # what has become of the saved values
+    lost: list[Lost]
 
 
 class Story(Diagram):
-    """A graph, and a backward pass through it."""
+    """A graph, and a pass through it.
 
+    In forward mode each `gradient` is a tangent, and sends go from operands to their users. A story
+    of the present has no steps, and its cards hold what the graph holds now.
+    """
+
+    mode: Literal["backward", "forward", "present"]
     steps: list[StepData]
     sources: list[Source]
     root: int
-    seed: int  # the gradient that the pass starts from
+    seed: int | None  # the gradient that the pass starts from
     opening: list[Term]
     introduction: str
     conclusion: str

@@ -7,9 +7,10 @@ from itertools import islice
 from clove.backends import Array
 from clove.core.graph import Graph
 from clove.core.levels import OUTPUT
+from clove.core.lineage import rule_behind
 from clove.core.node import Junction, Node
 from clove.core.tensor import Tensor, innermost
-from clove.explain.data import Card, Held, Snapshot
+from clove.explain.data import Card, Derived, Held, Lost, Snapshot
 from clove.explain.expressions import Symbol, call, write
 from clove.explain.folding import Cut, Folding, check_size
 from clove.explain.names import Names, printable
@@ -65,7 +66,31 @@ def name_saved(node: Node, saved: SavedValues, names: Names) -> dict[str, Array]
     return named
 
 
+def lost(node: Node) -> Lost:
+    return "dropped" if node.dropped else "freed" if node.freed else ""
+
+
 def card(
+    cut: Cut,
+    number: int,
+    names: Names,
+    arrays: Arrays,
+    value: Array,
+    gradient: Array,
+    saved: SavedValues,
+) -> Card:
+    made = _card(cut, number, names, arrays, value, gradient, saved)
+    if rule := rule_behind(cut.items[number].face):
+        origin = rule.origin.node()
+        made["derived"] = Derived(
+            order=rule.parent.order,
+            of=names.mentioned(rule.origin) or printable(rule.origin.op),
+            card=cut.card_of.get(origin) if origin else None,
+        )
+    return made
+
+
+def _card(
     cut: Cut,
     number: int,
     names: Names,
@@ -149,5 +174,5 @@ def snapshot(
         folded=folding.folds,
         nodes=len(graph.order),
         shapes=[list(node.shape) for node in faces],
-        lost=["dropped" if node.dropped else "freed" if node.freed else "" for node in faces],
+        lost=[*map(lost, faces)],
     )

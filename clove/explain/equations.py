@@ -14,7 +14,7 @@ from clove.core.shaping import broadcast_axes
 from clove.explain.data import Term, Token
 from clove.explain.expressions import TRANSPOSED, Pieces, Symbol, with_one_for, write
 from clove.explain.formulas import UPSTREAM, Constant, Formulas
-from clove.explain.names import Names, printable
+from clove.explain.names import Names, derivative, printable
 from clove.explain.recording import Arrival, Recording
 from clove.explain.summaries import Arrays
 
@@ -31,7 +31,7 @@ class Equations:
         self._formulas = Formulas()
 
     def derivative(self, node: Node) -> str:
-        return f"∂{self._names[self._recording.root]}/∂{self._names[node]}"
+        return derivative(self._names[self._recording.root], self._names[node])
 
     def opening(self) -> list[Term]:
         """Where the pass starts."""

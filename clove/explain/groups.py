@@ -12,6 +12,7 @@ from itertools import count, groupby
 from typing import Literal, TypeAlias
 
 from clove.core.levels import OUTPUT
+from clove.core.lineage import RuleScope
 from clove.core.modes import Scope
 from clove.core.node import Node
 from clove.core.source import Site
@@ -103,6 +104,8 @@ class Outline:
             run = list(numbers)
             if scope is None:
                 parts += self._calls(run, group)
+            elif isinstance(scope, RuleScope) and len(run) == 1:
+                parts += run
             else:
                 name, mark = printable(scope.name), scope.name.rstrip("0123456789")
                 parts.append(Group(name, "scope", run[0], run[-1] + 1, None, group.depth + 1, mark))

@@ -4,9 +4,9 @@ import linecache
 from collections.abc import Sequence
 
 from clove.core.node import Node
-from clove.core.source import callers
+from clove.core.source import callers, locate
 from clove.explain.data import Source, Span
-from clove.explain.names import place_of
+from clove.explain.names import place_of, written_at
 
 _CONTEXT = 4  # lines of source on either side of an expression
 _LONGEST_LINE = 240
@@ -20,7 +20,7 @@ class Sources:
         self._indices: dict[str, int] = {}
 
     def span(self, node: Node) -> Span | None:
-        source = node.source
+        source = locate(written_at(node))
         lines = linecache.getlines(source.file)
         if not source.text or source.line > len(lines):
             return None
@@ -44,7 +44,7 @@ def lines_behind(order: Sequence[Node]) -> tuple[list[list[tuple[str, int]]], li
     sites: list[list[tuple[str, int]]] = []
     site_of = []
     for node in order:
-        site_of.append(numbers.setdefault(place_of(node.site), len(sites)))
+        site_of.append(numbers.setdefault(place_of(site := written_at(node)), len(sites)))
         if site_of[-1] == len(sites):
-            sites.append([(source.label, source.line) for source in callers(node.site)])
+            sites.append([(source.label, source.line) for source in callers(site)])
     return sites, site_of

@@ -2,9 +2,11 @@
 
 In order of preference: the name given with `name=`; the variable that the expression was assigned
 to; a variable that holds the tensor now; and failing those v₁, v₂, … as in a textbook's trace.
-Nodes that would share a name are numbered by age: h#1, h#2.
+Nodes that would share a name are numbered by age: h#1, h#2. A gradient that `create_graph` recorded
+and no variable holds is called what it is: ∂y/∂x.
 """
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,6 +15,7 @@ from functools import cached_property
 from itertools import count
 
 from clove.core.levels import OUTPUT
+from clove.core.lineage import Mention, rule_behind
 from clove.core.node import Junction, Node
 from clove.core.source import Site, assigned_name
 from clove.core.tensor import Tensor, innermost, node_of
@@ -30,6 +33,25 @@ def printable(text: str, most: int = LONGEST) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else " " if each.isspace() else "�" for each in text)
+
+
+def length_of(text: str) -> int:
+    """How many characters `text` takes on screen, where the dot of ẋ takes none."""
+    return sum(not unicodedata.combining(each) for each in text)
+
+
+def derivative(of: str, by: str) -> str:
+    """∂y/∂x and, for the derivative of that, ∂²y/∂x² or ∂²y/∂w∂x."""
+    by = f"({by})" if by.startswith("∂") else by
+    if first := re.fullmatch(r"∂([^∂²(]+)/∂([^∂(]+)", of):
+        return f"∂²{first[1]}/∂{by}" + ("²" if by == first[2] else f"∂{first[2]}")
+    return f"∂({of})/∂{by}" if of.startswith("∂") else f"∂{of}/∂{by}"
+
+
+def written_at(node: Node) -> Site:
+    """Where the user wrote `node` or, if a rule recorded it, the operation that the rule is of."""
+    rule = rule_behind(node)
+    return rule.origin.site if rule else node.site
 
 
 def place_of(site: Site) -> tuple[int, ...]:
@@ -67,6 +89,8 @@ class Names:
         value = node.operand(i)
         if isinstance(value, int | float) and not is_array(value):
             return number(value)
+        if is_array(value) and not value.shape and rule_behind(node):  # the seed, most often
+            return number(innermost(value).item())
         if id(value) in self._constants:
             return printable(self._constants[id(value)])
         written = node.source.operands
@@ -76,6 +100,10 @@ class Names:
         role, earlier = _role(node, i), node.parents[:i].count(None)
         ordinal = str(roles[: earlier + 1].count(role)) if roles.count(role) > 1 else ""
         return role + ordinal.translate(_SUBSCRIPTS)
+
+    def mentioned(self, mention: Mention) -> str | None:
+        """The name of a node that may be outside this graph, or gone, if it has one."""
+        return _called(mention, self._shown)
 
     def find(self, name: str) -> list[Node]:
         """The nodes called `name`, oldest first. `h` finds h#1 and h#2, and `v1` finds v₁."""
@@ -104,7 +132,8 @@ class Names:
         """
         by_site = defaultdict(list)
         for node in self._order:
-            by_site[place_of(node.site)].append(node)
+            if not rule_behind(node):  # whose site is the call of backward
+                by_site[place_of(node.site)].append(node)
         results: set[Node] = set()
         for nodes in by_site.values():
             ops = [node.op for node in nodes]
@@ -117,17 +146,20 @@ class Names:
     def _chosen(self) -> dict[Node, str]:
         own = {node: self._own_name(node) for node in self._order}
         labels = _labels({unicodedata.normalize("NFKC", name) for name in own.values() if name})
-        return {node: name or next(labels) for node, name in own.items()}
+        # Gradients are left empty for now: their names are made of the others.
+        return {n: name or ("" if _gradient_of(n) else next(labels)) for n, name in own.items()}
 
     @cached_property
     def _shown(self) -> dict[Node, str]:
         short = {node: printable(name) for node, name in self._chosen.items()}
-        totals, seen = Counter(short.values()), Counter[str]()
-        for node, name in short.items():
-            if totals[name] > 1:
-                seen[name] += 1
-                short[node] = f"{name}#{seen[name]}"
-        return short
+        if all(short.values()):
+            return _numbered(short)
+        shown = _numbered({node: name for node, name in short.items() if name})
+        labels = _labels({unicodedata.normalize("NFKC", name) for name in shown.values()})
+        for node in (node for node in self._order if not short[node]):
+            of, by = (_called(each, shown) for each in _gradient_of(node))
+            shown[node] = printable(derivative(of or "out", by)) if by else next(labels)
+        return _numbered({node: shown[node] for node in self._order})
 
     def _aliases(self, node: Node) -> list[str | None]:
         """What `node` was assigned to, and then the variables that hold it."""
@@ -151,6 +183,30 @@ class Names:
         if variables and assigned not in variables and node.op in (None, OUTPUT):
             return variables[0]
         return assigned or (variables[0] if variables else None)
+
+
+def _numbered(names: dict[Node, str]) -> dict[Node, str]:
+    totals, seen = Counter(names.values()), Counter[str]()
+    for node, name in names.items():
+        if totals[name] > 1:
+            seen[name] += 1
+            names[node] = f"{name}#{seen[name]}"
+    return names
+
+
+def _gradient_of(node: Node) -> tuple[Mention, ...]:
+    """If `node` is a complete gradient: of what, and with respect to what."""
+    if (rule := rule_behind(node)) and rule.parent.root and node.serial in rule.parent.gradients:
+        return rule.parent.root, rule.parent.gradients[node.serial]
+    return ()
+
+
+def _called(mention: Mention, shown: dict[Node, str]) -> str | None:
+    node = mention.node()
+    if node is not None and node in shown:
+        return shown[node]
+    name = mention.name or (None if mention.derived else assigned_name(mention.site))
+    return name and printable(name)
 
 
 def _role(node: Node, i: int) -> str:

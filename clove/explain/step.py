@@ -9,6 +9,7 @@ from clove.core.source import Source
 from clove.core.tensor import Tensor, wrap
 from clove.explain import diagram
 from clove.explain.data import Summary, Term
+from clove.explain.names import length_of
 from clove.explain.narration import Narrator
 from clove.explain.recording import saved_in
 from clove.explain.summaries import all_finite, is_array
@@ -86,7 +87,7 @@ class Step:
         yield f"  from {self.source}"
         for send in data["sends"]:
             for terms in send["equations"]:
-                yield from _in_columns(terms, narrator.arrays.summaries)
+                yield from in_columns(terms, narrator.arrays.summaries)
             yield from _wrapped(send["note"])
         for note in (*data["notes"], data["error"]):
             yield from _wrapped(note)
@@ -100,7 +101,7 @@ def _wrapped(sentence: str) -> list[str]:
     return textwrap.wrap(sentence, 88, initial_indent="  ", subsequent_indent="  ")
 
 
-def _in_columns(terms: list[Term], arrays: list[Summary]) -> Iterator[str]:
+def in_columns(terms: list[Term], arrays: list[Summary]) -> Iterator[str]:
     """An equation in symbols, over the same in numbers, with their equals signs lined up."""
     symbols: list[str] = []
     numbers: list[str] = []
@@ -109,6 +110,6 @@ def _in_columns(terms: list[Term], arrays: list[Summary]) -> Iterator[str]:
         shown = token["text"] if token["array"] is None else arrays[token["array"]]["text"]
         negative_factor = token["array"] is not None and shown[0] == "-" and len(numbers) > 2
         numbers.append(f"({shown})" if negative_factor else shown)
-    width = max(len(symbols[0]), len(numbers[0]))
+    width = max(length_of(symbols[0]), len(numbers[0]))
     for first, *rest in (symbols, numbers):
-        yield f"    {first:>{width}}{''.join(rest)}"
+        yield " " * (4 + width - length_of(first)) + "".join([first, *rest])

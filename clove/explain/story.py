@@ -43,6 +43,7 @@ class Stories:
         self._values |= recording.values([f for f, _ in cut.items if f not in self._values])
         with narrator.arrays.gathering() as arrays:
             return Story(
+                mode="backward",
                 cards=[self._card(cut, number, sources) for number in range(len(cut.items))],
                 edges=cut.edges,
                 steps=self._steps(cut),

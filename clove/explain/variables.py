@@ -17,6 +17,7 @@ _DEEPEST = 5  # enough for `model.blocks[0].attention.query.weight`
 _MOST_PER_VARIABLE = 2000
 _MOST_IN_ALL = 50_000
 _NOT_CONTAINERS = (str, int, float, type, ModuleType, FunctionType, MethodType)
+_KERNEL = ("IPython", "ipykernel", "ipywidgets", "traitlets")
 
 T = TypeVar("T")
 
@@ -46,6 +47,10 @@ def _variables() -> list[tuple[str, Any]]:
         frame = frame.f_back
     found: list[tuple[str, Any]] = []
     module = frame.f_globals if frame else {}
+    if module.get("__name__", "").split(".")[0] in _KERNEL:
+        # A live view or a cell's result is being drawn, on behalf of the notebook.
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        frame, module = None, shell.user_ns if shell else {}
     while frame is not None and frame.f_globals is module and frame.f_locals is not module:
         found = _locals(frame) + found
         frame = frame.f_back

@@ -87,6 +87,11 @@ class Methods:
     __pandas_priority__ = 5000  # so that `frame * t` is left to the tensor
     __reduce__, __deepcopy__, __copy__ = storage.reduce, storage.deepcopy, storage.deepcopy
 
+    def _repr_html_(self: Any) -> str | None:
+        from clove.draw.tensors import tensor_html  # only a notebook asks, so only it loads this
+
+        return tensor_html(self)
+
     def __iter__(self: Any) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
 

@@ -20,7 +20,6 @@ from clove.explain.data import Story
 from clove.explain.folding import TooLarge
 from clove.explain.variables import reachable
 from clove.widgets import bundle
-from clove.widgets.answers import Answers
 
 MOST_LIVE = 8
 _live: list["Viewer"] = []
@@ -38,8 +37,9 @@ class Viewer(anywidget.AnyWidget):
     show_saved = traitlets.Bool(True).tag(sync=True)
     show_grads = traitlets.Bool(True).tag(sync=True)
 
-    def __init__(self, answers: Answers) -> None:
-        self._held: Answers | None = answers
+    def __init__(self, answers: Any) -> None:
+        """`answers` has a `first_scene()` and an `answer(question, details)`, as `Answers` does."""
+        self._held = answers
         super().__init__()
         self.on_msg(self._answer)
         if not self._has_page():
@@ -57,7 +57,7 @@ class Viewer(anywidget.AnyWidget):
         _retire_old_views()
 
     @property
-    def _answers(self) -> Answers:
+    def _answers(self) -> Any:
         if self._held is None:
             raise RuntimeError(
                 f"This view has let go of its graph: only the newest {MOST_LIVE}, and those that a "
@@ -69,6 +69,12 @@ class Viewer(anywidget.AnyWidget):
         if self in _live:
             _live.remove(self)
         super().close()
+
+    def _let_go(self) -> None:
+        self._held = None
+
+    def _answer_to(self, question: str, details: dict[str, Any]) -> Any:
+        return self._answers.answer(question, details)
 
     def _has_page(self) -> bool:
         return self.comm is not None and not isinstance(self.comm, DummyComm)
@@ -90,7 +96,7 @@ class Viewer(anywidget.AnyWidget):
         try:
             match message:
                 case {"question": str(question), "details": dict(details)}:
-                    reply["answer"] = self._answers.answer(question, details)
+                    reply["answer"] = self._answer_to(question, details)
                 case _:
                     reply["error"] = "The kernel could not read the page's message."
         except KeyboardInterrupt:
@@ -114,17 +120,22 @@ class Viewer(anywidget.AnyWidget):
         return {**data, "text/plain": repr(self)}, metadata
 
     def _ipython_display_(self) -> None:
-        """Show the widget, and then a still picture that the live widget's CSS hides.
+        display_with_still(self, self)
 
-        They must be two outputs: with no kernel, JupyterLab ignores all else in a widget's output.
-        """
-        show: Callable[..., Any] = display
-        if not self._has_page():
-            show({"text/plain": repr(self)}, raw=True)
-            return
-        show(self._repr_mimebundle_()[0], raw=True)
-        if "story" in self._scene:
-            show(_still_output(self._scene["story"], self._scene["layout"]), raw=True)
+
+def display_with_still(widget: Any, viewer: Viewer) -> None:
+    """Show `widget`, and then a still picture of its `viewer`, which the live one's CSS hides.
+
+    They must be two outputs: with no kernel, JupyterLab ignores all else in a widget's output.
+    """
+    show: Callable[..., Any] = display
+    if not viewer._has_page():
+        show({"text/plain": repr(widget)}, raw=True)
+        return
+    data = widget._repr_mimebundle_()
+    show({**(data[0] if isinstance(data, tuple) else data), "text/plain": repr(widget)}, raw=True)
+    if "story" in viewer._scene:
+        show(_still_output(viewer._scene["story"], viewer._scene["layout"]), raw=True)
 
 
 def _retire_old_views() -> None:
@@ -133,7 +144,7 @@ def _retire_old_views() -> None:
         named = [view for _, view in reachable(Viewer)]
         for view in old:
             if view not in named:
-                view._held = None
+                view._let_go()
                 _live.remove(view)
 
 
@@ -142,9 +153,10 @@ def _still_output(story: Story, layout: Any) -> dict[str, str]:
     # An image inside HTML is the one form that JupyterLab shows in a notebook it does not trust.
     source = "data:image/svg+xml;base64," + base64.b64encode(picture.encode()).decode()
     style = f"max-width: 100%; min-width: {layout['width'] * 0.75:.0f}px"
-    image = f'<img alt="The graph after the backward pass" style="{style}" src="{source}">'
+    moment = "as it was" if story["mode"] == "present" else f"after the {story['mode']} pass"
+    image = f'<img alt="The graph {moment}" style="{style}" src="{source}">'
     return {
         "text/html": f'<div class="clove-still" style="overflow-x: auto">{image}</div>',
         "image/svg+xml": picture,
-        "text/plain": "<the graph after the backward pass>",
+        "text/plain": f"<the graph {moment}>",
     }

@@ -3,7 +3,9 @@
 /** @import { Box, Card, Row, View } from "./types.js" */
 
 import { button, div, icon, span } from "./dom.js";
+import { shadeOf } from "./lineage.js";
 import { openGroup } from "./navigation.js";
+import { derivedRow } from "./rows/derived.js";
 
 /** @param {Card} card */
 export function title(card) {
@@ -19,12 +21,11 @@ function createCard(view, box, rows) {
   const { story, host, timeline } = view;
   const card = story.cards[box.card];
   const turn = timeline.turns.get(box.card);
+  const badge = card.new ? "new" : card.kind === "leaf" ? "leaf" : String(turn ?? "");
   const heading = div(
     "clove-title-bar",
     span("clove-title", span("clove-name", card.name), card.expression && ` = ${card.expression}`),
-    card.group
-      ? span("clove-turn", icon("M4 8h8M8 4v8"))
-      : span("clove-turn", card.kind === "leaf" ? "leaf" : String(turn ?? "")),
+    card.group ? span("clove-turn", icon("M4 8h8M8 4v8")) : span("clove-turn", badge),
   );
   const body = div("clove-rows");
   const element = button(
@@ -44,6 +45,8 @@ function createCard(view, box, rows) {
   element.style.cssText = `left: ${box.x}px; top: ${box.y}px; width: ${box.width}px; height: ${box.height}px`;
 
   element.classList.toggle("clove-closed", card.group !== null);
+  element.classList.toggle("clove-new", Boolean(card.new));
+  if (card.derived) element.dataset.order = shadeOf(card.derived.order);
   view.follow(["breakpoints"], () => {
     const end = turn ?? 0;
     const start = timeline.stops.findLast((stop) => stop < end) ?? 0;
@@ -54,7 +57,7 @@ function createCard(view, box, rows) {
   view.follow(["position", "selected"], () => {
     const position = host.get("position");
     const current = timeline.current(position) === box.card;
-    element.classList.toggle("clove-current", current);
+    element.classList.toggle("clove-current", current && story.mode !== "present");
     element.classList.toggle("clove-done", timeline.hasRun(box.card, position));
     element.classList.toggle("clove-selected", !card.group && host.get("selected") === card.node);
     element.classList.toggle("clove-failed", current && Boolean(timeline.step(position)?.error));
@@ -91,7 +94,9 @@ function createCard(view, box, rows) {
  * @param {HTMLElement} frame
  */
 export function createCards(view, rows, frame) {
-  const made = view.layout.boxes.map((box) => createCard(view, box, rows));
+  // Any view may be of a derivative's graph.
+  const all = { derived: derivedRow, ...rows };
+  const made = view.layout.boxes.map((box) => createCard(view, box, all));
   const cards = made.map(({ element }) => element);
   // Every copy of a shared weight changes at each step, so in a large picture the cards that are
   // out of the frame catch up only as they come near.

@@ -1,4 +1,5 @@
 // Draws the edges: grey as the values went forward, and coloured as each gradient travels back.
+// In forward mode, tangents travel the way that the values went.
 
 /** @import { Route, Summary, View } from "./types.js" */
 
@@ -21,11 +22,15 @@ function arrowhead([x, y], length, className) {
  * @param {SVGPathElement} flow
  * @param {SVGElement} spark
  * @param {Element[]} arriving
+ * @param {boolean} forward The other way.
  */
-function travel(flow, spark, arriving) {
+function travel(flow, spark, arriving, forward) {
   if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
-  flow.animate({ strokeDashoffset: [-1, 0] }, TRAVEL);
-  spark.animate({ offsetDistance: ["100%", "0%"], opacity: [1, 1] }, TRAVEL);
+  flow.animate({ strokeDashoffset: [forward ? 1 : -1, 0] }, TRAVEL);
+  spark.animate(
+    { offsetDistance: forward ? ["0%", "100%"] : ["100%", "0%"], opacity: [1, 1] },
+    TRAVEL,
+  );
   for (const element of arriving) element.animate({ opacity: [0, 0, 1] }, TRAVEL);
 }
 
@@ -48,11 +53,9 @@ function createEdge(view, route, edge) {
   const { story, host, timeline } = view;
   const coordinates = (route.path.match(/-?[\d.]+/g) ?? []).map(Number);
   const flow = svg("path", { class: "clove-flow", d: route.path, pathLength: 1 });
-  const head = arrowhead(
-    coordinates.slice(0, 2).map((each, axis) => each - (axis ? 0 : 2)),
-    -12,
-    "clove-flow-head",
-  );
+  const forward = story.mode === "forward";
+  const [x, y] = forward ? coordinates.slice(-2) : coordinates;
+  const head = arrowhead([forward ? x + 2 : x - 2, y], forward ? 12 : -12, "clove-flow-head");
   const spark = svg("circle", { class: "clove-spark", r: 6 });
   spark.style.offsetPath = `path("${route.path}")`;
   const group = svg(
@@ -74,7 +77,7 @@ function createEdge(view, route, edge) {
     const when = position < turn ? "ahead" : position === turn ? "now" : "past";
     if (group.dataset.when !== when)
       for (const each of [group, ...labels]) each.dataset.when = when;
-    if (when === "now" && previous < position) travel(flow, spark, [head, ...labels]);
+    if (when === "now" && previous < position) travel(flow, spark, [head, ...labels], forward);
     previous = position;
   });
   view.follow(["tint"], () => {

@@ -7,10 +7,14 @@ import { around, Camera, READABLE, steerWithPointer } from "./camera.js";
 import { createCards } from "./cards.js";
 import { clamp, div } from "./dom.js";
 import { createEdges } from "./edges.js";
+import { createKey, createLink } from "./lineage.js";
 import { createOverview } from "./overview.js";
 
 const SHORTEST = 170;
 const TALLEST = 480;
+
+/** @type {WeakMap<EventTarget, Camera>} The camera of each view's latest scene. */
+const cameras = new WeakMap();
 
 /**
  * The current card, and the area that holds it with the cards that it sends gradients to.
@@ -47,15 +51,18 @@ export function createStage(view, rows) {
   const { layout, commands } = view;
   const frame = div("clove-frame");
   const cards = createCards(view, rows, frame);
-  const world = div("clove-world", ...cards, ...createEdges(view));
+  const world = div("clove-world", ...cards, ...createEdges(view), ...createLink(view, cards));
   // Lets the browser skip the cards that are out of the frame.
   world.classList.toggle("clove-crowded", cards.length > 60);
   world.classList.toggle("clove-slim", view.story.folded);
   frame.append(world);
   const camera = new Camera(frame, world, layout);
+  let earlier = cameras.get(view.events);
+  cameras.set(view.events, camera);
   const overview = createOverview(view, camera);
   const bands = createBands(view, camera, cards);
   steerWithPointer(camera);
+  if (earlier?.room.height) frame.style.height = `${earlier.room.height}px`;
 
   /** @param {boolean} glide */
   const track = (glide, { card, area } = action(view)) => {
@@ -82,7 +89,14 @@ export function createStage(view, rows) {
     overview.hidden = whole >= READABLE;
     camera.room.height = Math.ceil(clamp(camera.heightNeeded(), SHORTEST, TALLEST));
     frame.style.height = `${camera.room.height}px`;
-    track(false, focused(view));
+    // When only the numbers have changed, the camera stays where the user left it.
+    const { size, room, scale, x, y } = earlier ?? camera;
+    const alike = size.width === layout.width && size.height === layout.height;
+    if (earlier && alike && room.width === camera.room.width && !view.focus) {
+      camera.scale = scale;
+      camera.moveTo(x, y, false);
+    } else track(false, focused(view));
+    earlier = undefined;
   });
   resizing.observe(frame);
   view.signal.addEventListener("abort", () => resizing.disconnect());
@@ -97,5 +111,5 @@ export function createStage(view, rows) {
   commands.fit = () => camera.fit();
   commands.zoomIn = () => camera.zoom(1.25);
   commands.zoomOut = () => camera.zoom(0.8);
-  return div("clove-stage", bands, frame, overview);
+  return div("clove-stage", ...createKey(view), bands, frame, overview);
 }

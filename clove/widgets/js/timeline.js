@@ -162,3 +162,31 @@ export class Timeline {
     return position < restored ? "dropped" : "recomputed";
   }
 }
+
+/** In forward mode a card gets its whole tangent at its own step, and waits for no user. */
+class ForwardTimeline extends Timeline {
+  /** @param {number} position */
+  current(position) {
+    return this.step(position)?.card ?? 0;
+  }
+
+  awaited() {
+    return [];
+  }
+
+  /**
+   * @param {number} card
+   * @param {number} position
+   */
+  gradient(card, position) {
+    const { cards, edges } = this.story;
+    const junction = cards[card].kind === "output" && edges.find((edge) => edge.user === card);
+    const partial = position < (this.turns.get(junction ? junction.operand : card) ?? 0);
+    return { array: partial ? null : cards[card].gradient, partial };
+  }
+}
+
+/** @param {Story} story */
+export function timelineOf(story) {
+  return story.mode === "forward" ? new ForwardTimeline(story) : new Timeline(story);
+}

@@ -58,6 +58,9 @@ export interface Card {
   constants: Held[];
   restored: number | null;
   span: Span | null;
+  derived?: { order: number; of: string; card: number | null };
+  new?: boolean;
+  lost?: "freed" | "dropped" | "";
 }
 
 export interface Token {
@@ -85,6 +88,7 @@ export interface Step {
   sends: Send[];
   notes: string[];
   error: string;
+  equation?: Term[];
 }
 
 export interface Edge {
@@ -93,6 +97,7 @@ export interface Edge {
 }
 
 export interface Story {
+  mode: "backward" | "forward" | "present";
   cards: Card[];
   edges: Edge[];
   steps: Step[];
@@ -102,7 +107,7 @@ export interface Story {
   nodes: number;
   sources: { label: string; lines: Record<string, string> }[];
   root: number;
-  seed: number;
+  seed: number | null;
   opening: Term[];
   introduction: string;
   conclusion: string;
@@ -144,6 +149,29 @@ export interface Index {
 
 export type Analysis = import("./analysis/types.js").Analysis;
 
+/** `clove/explain/traces.py` writes this. */
+export interface Traces {
+  passes: string[];
+  stepped: number;
+  rows: {
+    position: number;
+    primal: string;
+    value: string;
+    forward: string;
+    tangents: string[];
+    reverse: string;
+    gradient: string;
+    answers: string;
+  }[];
+  summary: string;
+}
+
+/** The loss after each step of descent, from step `first` on. */
+export interface Descent {
+  losses: string[];
+  first: number;
+}
+
 /** What is true of the whole pass, whichever groups are open. Lists are by node. */
 export interface Extras {
   index: Index;
@@ -151,6 +179,8 @@ export interface Extras {
   nonfinite: number[];
   magnitudes: (number | null)[];
   analysis: Analysis;
+  traces: Traces;
+  descent: Descent;
 }
 
 export interface Scene {
@@ -175,6 +205,8 @@ export interface State {
   show_values: boolean;
   show_saved: boolean;
   show_grads: boolean;
+  /** Whether a live graph is still following the notebook. */
+  live: boolean;
 }
 
 /** All that the viewer needs from the world around it: a kernel, or a page that stands alone. */

@@ -3,7 +3,7 @@
 /** @import { Analysis, Extras, Focus, Host, Scene, Topic, View } from "./types.js" */
 
 import { reveal } from "./navigation.js";
-import { Timeline } from "./timeline.js";
+import { timelineOf } from "./timeline.js";
 
 const OWN_TOPICS = ["scene", "pass", "focus", "tint"];
 
@@ -46,7 +46,7 @@ export function createView(scene, outer, say, signal) {
   const base = {
     story: scene.story,
     layout: scene.layout,
-    timeline: new Timeline(scene.story),
+    timeline: timelineOf(scene.story),
     focus: null,
     tint: null,
     acting: false,
@@ -65,7 +65,7 @@ export function createView(scene, outer, say, signal) {
       },
     },
     show({ story, layout }, focus = null) {
-      Object.assign(base, { story, layout, focus, timeline: new Timeline(story) });
+      Object.assign(base, { story, layout, focus, timeline: timelineOf(story) });
       announce("scene");
     },
     replace(next) {

@@ -11,6 +11,8 @@ import { createView, forEachScene } from "./view.js";
 
 /**
  * @typedef {object} Parts
+ * @property {string} [label] What a screen reader calls the viewer.
+ * @property {boolean} [panelsNeedCard] Whether the panels show only while a card is selected.
  * @property {Part[]} toolbar
  * @property {Record<string, Row>} rows By the names that the layout gives them.
  * @property {Panel[][]} panels One list of tabs for each column under the graph.
@@ -54,12 +56,16 @@ export function createViewer(scene, parts, world, signal) {
     signal,
   );
   panels.append(...parts.panels.map((tabs) => createTabs(view, tabs)));
+  view.follow(["selected"], () => {
+    panels.hidden = Boolean(parts.panelsNeedCard) && host.get("selected") === null;
+  });
   const element = html(
     "div",
     {
       class: "clove-viewer",
       role: "group",
-      "aria-label": "Backward pass",
+      "aria-label": parts.label ?? "Backward pass",
+      "data-mode": scene.story.mode,
       tabindex: 0,
       // Without this, JupyterLab takes the keys for its own shortcuts.
       "data-lm-suppress-shortcuts": "true",
@@ -87,6 +93,7 @@ export function createViewer(scene, parts, world, signal) {
 }
 
 /** @param {string} text Why there is no picture. */
-export function createNotice(text) {
-  return div("clove-viewer", html("p", { class: "clove-notice", role: "alert" }, text));
+export function createNotice(text, failed = false) {
+  const className = failed ? "clove-notice clove-error" : "clove-notice";
+  return div("clove-viewer", html("p", { class: className, role: "alert" }, text));
 }

@@ -66,13 +66,13 @@ function inLines(story, terms) {
  * @param {Story} story
  * @param {Term[]} terms
  */
-function equation(story, terms) {
+export function equation(story, terms) {
   const written = terms.flatMap((term) => term.tokens.map((token) => token.text)).join("");
   return (written.length > LONG_EQUATION ? inLines : inColumns)(story, terms);
 }
 
 /** @param {string} text */
-function sentence(text) {
+export function sentence(text) {
   // Names and code come between backticks.
   const pieces = text
     .split("`")
@@ -92,7 +92,7 @@ function explanation({ story, timeline }, position) {
     const name = story.cards[step.card].name.replaceAll("`", "ˋ");
     return [sentence(`The pass is partway through \`${name}\`. Open it to see this step.`)];
   }
-  const { sends, notes, error } = step;
+  const { sends, notes, error, equation: whole = [] } = step;
   const ending = position === timeline.last && !error ? [story.conclusion] : [];
   const blocks = sends
     .filter((send) => send.equations.length > 0)
@@ -103,6 +103,7 @@ function explanation({ story, timeline }, position) {
         sentence(send.note),
       ),
     );
+  if (whole.length > 0) blocks.push(div("clove-send", equation(story, whole)));
   return [
     div("clove-sends", ...blocks),
     ...(error ? [html("p", { class: "clove-error", role: "alert" }, error)] : []),

@@ -1,0 +1,53 @@
+// In the graph of a derivative: the key to the colours, and each card's link to its forward card.
+
+/** @import { View } from "./types.js" */
+
+import { div, span, svg } from "./dom.js";
+
+const ORDERS = ["forward", "1st derivative", "2nd derivative", "3rd and higher"];
+
+/** @param {number} order */
+export const shadeOf = (order) => String(Math.min(order, ORDERS.length - 1));
+
+/** @param {View} view */
+export function createKey({ story }) {
+  const orders = new Set(story.cards.map((card) => shadeOf(card.derived?.order ?? 0)));
+  const entries = [...orders].sort().map((order) => {
+    const entry = span("", ORDERS[Number(order)]);
+    entry.dataset.order = order;
+    return entry;
+  });
+  return orders.size > 1 ? [div("clove-orders", ...entries)] : [];
+}
+
+/**
+ * A dashed arc to the forward card, from the card that is pointed at or else the current one.
+ * @param {View} view
+ * @param {HTMLElement[]} cards One for each box of the layout.
+ */
+export function createLink(view, cards) {
+  const { story, layout, host, timeline } = view;
+  if (!story.cards.some((card) => card.derived)) return [];
+  const arc = svg("path", { class: "clove-link" });
+  /** @type {HTMLElement | undefined} */
+  let marked;
+  const draw = (card = timeline.chosen(host.get("selected"), host.get("position"))) => {
+    const [from, to] = [card, story.cards[card].derived?.card].map((each) =>
+      layout.boxes.find((box) => box.card === each),
+    );
+    marked?.classList.remove("clove-forebear");
+    arc.removeAttribute("d");
+    if (!from || !to || from === to) return;
+    marked = cards[layout.boxes.indexOf(to)];
+    marked.classList.add("clove-forebear");
+    const [a, b] = [from, to].map((box) => box.x + box.width / 2);
+    const top = Math.min(from.y, to.y) - 20;
+    arc.setAttribute("d", `M${a} ${from.y}C${a} ${top} ${b} ${top} ${b} ${to.y}`);
+  };
+  view.follow(["position", "selected"], () => draw());
+  cards.forEach((element, index) => {
+    element.addEventListener("pointerenter", () => draw(layout.boxes[index].card));
+    element.addEventListener("pointerleave", () => draw());
+  });
+  return [svg("svg", { class: "clove-edges", width: 1, height: 1, "aria-hidden": "true" }, arc)];
+}

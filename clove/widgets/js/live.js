@@ -1,0 +1,49 @@
+// The entry point of `show` and `watch`: the graph as it is now, with no steps to take.
+
+/** @import { Part, Row } from "./types.js" */
+
+import { button, div, span } from "./dom.js";
+import { widgetOf } from "./notebook.js";
+import { sourcePanel } from "./panels/source.js";
+import { STEPPER } from "./parts.js";
+import { gradientRow } from "./rows/gradient.js";
+import { picture } from "./toolbar/picture.js";
+import { toggles } from "./toolbar/toggles.js";
+import { zoom } from "./toolbar/zoom.js";
+import { arraysPanel } from "./views/arrays.js";
+
+/** @type {Part} */
+function caption(view) {
+  const status = span("clove-status");
+  status.role = "status";
+  const light = span("clove-light");
+  const stop = button(
+    { title: "Keep this picture, and follow the notebook no longer" },
+    () => view.host.set("live", false),
+    "Stop",
+  );
+  view.follow(["scene", "live"], () => {
+    const live = view.host.get("live");
+    status.textContent = view.story.introduction;
+    light.textContent = live ? "live" : "stopped";
+    light.dataset.live = String(live);
+    stop.hidden = !live;
+  });
+  return div("clove-group clove-caption-bar", light, status, stop);
+}
+
+/** @type {Row} */
+const savedNowRow = (view, card, position) => {
+  const { lost } = view.story.cards[card];
+  if (!lost) return STEPPER.rows.saved(view, card, position);
+  return { label: "saved", content: [span(`clove-chip clove-${lost}`, lost)] };
+};
+
+export default widgetOf({
+  label: "Live graph",
+  toolbar: [caption, toggles, zoom, picture],
+  rows: { ...STEPPER.rows, gradient: gradientRow, saved: savedNowRow },
+  panels: [[arraysPanel("gradient")], [sourcePanel]],
+  panelsNeedCard: true,
+  keys: Object.fromEntries(Object.entries(STEPPER.keys).filter(([key]) => !"iobc".includes(key))),
+});

@@ -1,0 +1,93 @@
+// Makes a `Host` of a widget's model, and mounts a viewer on it.
+
+/** @import { AnyModel, RenderProps } from "@anywidget/types" */
+/** @import { Host, View } from "./types.js" */
+/** @import { Parts } from "./viewer.js" */
+
+import { createNotice, createViewer } from "./viewer.js";
+
+const NO_KERNEL = "The kernel that held this graph has stopped. Run the cell again.";
+/** @type {Record<string, any>} The state of a view that has no use for these. */
+const AT_REST = { position: 0, selected: null, breakpoints: [] };
+
+/**
+ * @param {AnyModel} model
+ * @param {string} event
+ * @param {(message: any) => void} listener
+ * @param {AbortSignal} signal
+ */
+function listen(model, event, listener, signal) {
+  model.on(event, listener);
+  signal.addEventListener("abort", () => model.off(event, listener));
+}
+
+/**
+ * @param {AnyModel} model
+ * @param {AbortSignal} signal
+ * @returns {Host}
+ */
+function kernelHost(model, signal) {
+  return {
+    get: (key) => model.get(key) ?? AT_REST[key],
+    set(key, value) {
+      model.set(key, value);
+      model.save_changes();
+    },
+    watch: (key, listener, until) => listen(model, `change:${key}`, listener, until),
+    ask(question, details) {
+      // Every view of the widget hears every answer, so ids must differ among views too.
+      const id = Math.random().toString(36);
+      const answered = new AbortController();
+      return new Promise((resolve, reject) => {
+        const hear = (/** @type {{id: string, answer?: unknown, error?: string}} */ reply) => {
+          if (reply.id !== id) return;
+          answered.abort();
+          if (reply.error) reject(new Error(reply.error));
+          else resolve(reply.answer);
+        };
+        listen(model, "msg:custom", hear, AbortSignal.any([signal, answered.signal]));
+        try {
+          model.send({ id, question, details });
+        } catch {
+          hear({ id, error: NO_KERNEL });
+        }
+      });
+    },
+  };
+}
+
+/**
+ * @param {Parts} parts
+ * @param {RenderProps} props
+ */
+function render(parts, { model, el }) {
+  let life = new AbortController();
+  /** @type {View | null} */
+  let shown = null;
+  const mount = () => {
+    const scene = model.get("_scene");
+    if (shown && scene.story) return shown.replace(scene);
+    life.abort();
+    life = new AbortController();
+    shown = null;
+    if (!scene.story) return el.replaceChildren(createNotice(scene.notice, scene.failed));
+    const host = kernelHost(model, life.signal);
+    const { element, view } = createViewer(scene, parts, host, life.signal);
+    // A complaint with no id answers no question: the kernel could not use what the page sent.
+    listen(model, "msg:custom", ({ id, error }) => id === null && view.say(error), life.signal);
+    shown = view;
+    el.replaceChildren(element);
+  };
+  el.classList.add("clove-widget");
+  model.on("change:_scene", mount);
+  mount();
+  return () => {
+    model.off("change:_scene", mount);
+    life.abort();
+  };
+}
+
+/** @param {Parts} parts */
+export function widgetOf(parts) {
+  return { render: (/** @type {RenderProps} */ props) => render(parts, props) };
+}

@@ -1,0 +1,246 @@
+"""`interact`: a function's backward pass, with a slider for each input and a button to descend."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import ipywidgets
+import numpy as np
+
+from clove.backends import get_backend, use_backend
+from clove.core.convert import to_float_array
+from clove.core.tape import seed_for
+from clove.core.tensor import Tensor, node_of
+from clove.draw.steady import SteadyLayout
+from clove.explain.calls import named_leaf, output_of, parameters_of
+from clove.explain.folding import check_size
+from clove.explain.names import printable
+from clove.explain.narration import Narrator
+from clove.explain.recording import Recording
+from clove.explain.summaries import number
+from clove.widgets import bundle
+from clove.widgets.answers import Answers, Scene
+from clove.widgets.stepper import Stepper
+from clove.widgets.viewer import display_with_still
+
+_MOST_PLOTTED = 500
+
+
+def interact(f: Callable[..., Any], /, **ranges: Any) -> "Interaction":
+    """The backward pass of `f`, with a slider for each input: `interact(f, x=(-3, 3))`.
+
+    A range is `(low, high)`, `(low, high, step)` or an `ipywidgets.FloatSlider`. An input starts at
+    its parameter's default or, if it has none, in the middle. `f` must return one number.
+    """
+    if not callable(f):
+        raise TypeError(
+            f"`interact` takes a function, as in `interact(f, x=(-3, 3))`, not {type(f).__name__}."
+        )
+    if not ranges:
+        raise TypeError("`interact` needs a range for each input, as in `interact(f, x=(-3, 3))`.")
+    defaults = {name: each.default for name, each in parameters_of(f).items()}
+    return Interaction(f, {k: _slider(k, span, defaults.get(k)) for k, span in ranges.items()})
+
+
+def _slider(name: str, span: Any, default: Any) -> Any:
+    if isinstance(span, ipywidgets.FloatSlider):
+        span.description = span.description or name
+        return span
+    numbers = isinstance(span, tuple | list) and all(isinstance(n, Real) for n in span)
+    if not (numbers and len(span) in (2, 3) and all(map(math.isfinite, span))):
+        raise TypeError(
+            f"The range of `{name}` must be (low, high) or (low, high, step), in finite numbers, "
+            f"not {printable(repr(span), 40)}."
+        )
+    low, high, *given = map(float, span)
+    if low >= high or min(given, default=1) <= 0:
+        raise ValueError(f"The range of `{name}` is {span}. It needs low < high, and a step > 0.")
+    step = given[0] if given else 10.0 ** math.floor(math.log10((high - low) / 100))
+    middle = low + step * round((high - low) / 2 / step)
+    return ipywidgets.FloatSlider(
+        value=default if isinstance(default, Real) else round(middle, 12 - round(math.log10(step))),
+        min=low,
+        max=high,
+        step=step,
+        description=name,
+        readout_format=".4~g",
+    )
+
+
+class _SteadyAnswers(Answers):
+    """Scenes whose cards keep their places, with no analysis worked out ahead to slow them."""
+
+    def __init__(self, narrator: Narrator, lay_out: SteadyLayout, opened: list[str] | None) -> None:
+        super().__init__(narrator, None)
+        self._lay_out, self.opened = lay_out, opened
+
+    def first_scene(self) -> Scene:
+        folding = self._stories.folding
+        cut = folding.cut(folding.at_first() if self.opened is None else self.opened)
+        story = self._stories.tell(cut)
+        return {"story": story, "layout": self._lay_out(story), "extras": {}}
+
+    def scene(self, *args: Any, **details: Any) -> Scene:
+        scene = super().scene(*args, **details)
+        self.opened = [group["key"] for group in scene["story"]["opened"]]
+        return scene | {"layout": self._lay_out(scene["story"])}
+
+
+class _Retold(Stepper):
+    """A stepper that is handed a new pass whenever the inputs change."""
+
+    _esm = bundle.script("sliders.js")
+
+    def __init__(self) -> None:
+        self._length, self._nodes, self._root = 0, 0, "nothing"
+        self._lay_out = SteadyLayout()
+        self._steady: _SteadyAnswers | None = None
+        super(Stepper, self).__init__(None)
+
+    def _draw(self) -> None:
+        """Scenes come from `retell`."""
+
+    def _let_go(self) -> None:
+        super()._let_go()
+        self._steady = None
+
+    def retell(self, recording: Recording, losses: list[str], first: int) -> None:
+        narrator = Narrator(recording)
+        same = self._steady is not None and len(narrator.order) == self._nodes
+        opened = self._steady.opened if self._steady and same else None
+        answers = _SteadyAnswers(narrator, self._lay_out, opened)
+        scene = answers.first_scene() if self._has_page() else {"extras": {}}
+        scene["extras"]["descent"] = {"losses": losses, "first": first}
+        length, at_end = len(recording.turns), self.position == self._length
+        self._held = self._steady = answers
+        self._length, self._nodes = length, len(narrator.order)
+        self._root = narrator.names[recording.root]
+        with self.hold_sync():
+            self._scene = scene
+            self.position = length if at_end else min(self.position, length)
+            self.selected = self.selected if same else None
+            self.breakpoints = [k for k in self.breakpoints if k <= length]
+
+
+class Interaction(ipywidgets.VBox):  # type: ignore[misc]
+    """Sliders, a descend button and a stepper. Get one from `interact`."""
+
+    def __init__(self, f: Callable[..., Any], sliders: dict[str, Any]) -> None:
+        self._f, self._backend = f, get_backend()
+        self.sliders = sliders
+        """The `FloatSlider` of each input, by name."""
+        self.point: dict[str, float] = {name: each.value for name, each in sliders.items()}
+        """The inputs. Descent may leave them between a slider's notches, or beyond its ends."""
+        self.gradient: dict[str, float] = {}
+        """The derivative with respect to each input; empty while there is an `error`."""
+        self.losses: list[float] = []
+        """The function's value where a slider last left it, and after each step of descent."""
+        self.error: Exception | None = None
+        """What the function raised at this point, if anything."""
+        self.stepper = _Retold()
+        self.rate = ipywidgets.BoundedFloatText(
+            0.1, min=0, max=1e9, step=0.01, description="learning rate"
+        )
+        self.rate.style.description_width, self.rate.layout.width = "initial", "180px"
+        self._button = ipywidgets.Button(description="descend", tooltip="Take one gradient step")
+        self._button.add_class("clove-descend").on_click(lambda _: self._descend_if_possible())
+        self._note = ipywidgets.Label()
+        self._moving = False
+        self._echoes: dict[str, list[float]] = {name: [] for name in sliders}
+        for name, slider in sliders.items():
+            slider.observe(lambda change, name=name: self._slid(name, change.new), "value")
+        rows = (sliders.values(), [self._button, self.rate, self._note])
+        controls = ipywidgets.HBox([ipywidgets.HBox([*row]) for row in rows])
+        super().__init__([controls.add_class("clove-controls"), self.stepper])
+        self._evaluate()
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{name}={number(value)}" for name, value in self.point.items())
+        return f"<interactive graph at {inputs}>"
+
+    def _ipython_display_(self) -> None:
+        display_with_still(self, self.stepper)
+
+    def descend(self) -> None:
+        """Take one step against the gradient, at the learning rate in `.rate.value`."""
+        if obstacle := self._obstacle():
+            raise RuntimeError(obstacle) from self.error
+        self.point = {k: x - self.rate.value * self.gradient[k] for k, x in self.point.items()}
+        self._moving = True
+        try:
+            for name, slider in self.sliders.items():
+                slider.value = self.point[name]
+                # The page rounds this to a notch, and reports that as if the user had moved it.
+                if slider.step and self.stepper._has_page():
+                    notch = round((slider.value - slider.min) / slider.step) * slider.step
+                    self._echoes[name] = [*self._echoes[name][-50:], slider.min + notch]
+        finally:
+            self._moving = False
+        self._evaluate()
+
+    def _descend_if_possible(self) -> None:
+        if not self._obstacle():  # a click may have been on its way when the button was disabled
+            self.descend()
+
+    def _obstacle(self) -> str:
+        if self.error is not None:
+            return "There is no gradient here to descend. Move a slider."
+        for name, slope in self.gradient.items():
+            if not math.isfinite(slope):
+                return f"The gradient of {name} is {number(slope)} here. Move a slider."
+        return ""
+
+    def _slid(self, name: str, value: float) -> None:
+        if self._moving:
+            return
+        echoes, step = self._echoes[name], self.sliders[name].step
+        if heard := [i for i, notch in enumerate(echoes) if abs(notch - value) < step / 100]:
+            del echoes[: heard[0] + 1]
+            return
+        echoes.clear()
+        self.point, self.losses = self.point | {name: value}, []
+        self._evaluate()
+
+    def _evaluate(self) -> None:
+        try:
+            with use_backend(self._backend), np.errstate(all="ignore"):
+                self._differentiate()
+            self.error = None
+        except Exception as error:
+            self.error, self.gradient = error, {}
+            self.stepper._held = None
+            self.stepper._scene = {"notice": self._describe(error), "failed": True}
+        beyond = [
+            f"{name} = {number(self.point[name])} is beyond its slider."
+            for name, slider in self.sliders.items()
+            if not slider.min <= self.point[name] <= slider.max
+        ]
+        self._button.disabled = bool(self._obstacle())
+        self._note.value = self._obstacle() or " ".join(beyond)
+
+    def _differentiate(self) -> None:
+        leaves = {k: named_leaf(k, to_float_array(x, self._backend)) for k, x in self.point.items()}
+        loss = output_of(self._f, "loss", **leaves)
+        if isinstance(loss, Real) or (isinstance(loss, Tensor) and node_of(loss) is None):
+            raise ValueError(
+                "The function returned a constant, so there is no graph to draw. Compute the "
+                "result from the inputs with Clove's operations, such as `0 * x` or `clove.sin(x)`."
+            )
+        if not isinstance(loss, Tensor) or loss.size != 1:
+            got = f"shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
+            raise TypeError(f"The function must return one number, such as a sum, not {got}.")
+        recording = Recording(loss, seed_for(loss, None))
+        check_size(recording.graph.order)
+        if recording.error is not None:
+            raise recording.error
+        end = len(recording.turns)
+        slopes = {name: recording.gradient(leaf._tag, end) for name, leaf in leaves.items()}
+        self.gradient = {name: 0.0 if g is None else float(g) for name, g in slopes.items()}
+        self.losses.append(loss.item())
+        first = max(0, len(self.losses) - _MOST_PLOTTED)
+        self.stepper.retell(recording, [number(each, 7) for each in self.losses[first:]], first)
+
+    def _describe(self, error: Exception) -> str:
+        inputs = ", ".join(f"{name} = {number(value)}" for name, value in self.point.items())
+        return printable(f"At {inputs}: {type(error).__name__}: {error}", 600)
