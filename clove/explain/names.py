@@ -66,6 +66,7 @@ class Names:
         self._order = order
         # Variables are read at once, since they may be gone by the time that a name is wanted.
         self._variables: dict[Node, list[str]] = defaultdict(list)
+        self._outside: dict[int, str] = {}  # by serial number, for the nodes that a rule mentions
         self._constants: dict[int, str] = {}
         self._assigned: dict[tuple[int, ...], str | None] = {}
         members = set(order)
@@ -73,7 +74,9 @@ class Names:
         for path, tensor in reachable(Tensor):
             if (node := node_of(tensor)) in members:
                 self._variables[node].append(path)
-            elif id(innermost(tensor)) in given:
+            elif node is not None:
+                self._outside.setdefault(node.serial, path)
+            if node not in members and id(innermost(tensor)) in given:
                 self._constants.setdefault(id(innermost(tensor)), tensor.name or path)
 
     def __getitem__(self, node: Node) -> str:
@@ -103,7 +106,7 @@ class Names:
 
     def mentioned(self, mention: Mention) -> str | None:
         """The name of a node that may be outside this graph, or gone, if it has one."""
-        return _called(mention, self._shown)
+        return self._called(mention, self._shown)
 
     def find(self, name: str) -> list[Node]:
         """The nodes called `name`, oldest first. `h` finds h#1 and h#2, and `v1` finds v₁."""
@@ -157,9 +160,17 @@ class Names:
         shown = _numbered({node: name for node, name in short.items() if name})
         labels = _labels({unicodedata.normalize("NFKC", name) for name in shown.values()})
         for node in (node for node in self._order if not short[node]):
-            of, by = (_called(each, shown) for each in _gradient_of(node))
+            of, by = (self._called(each, shown) for each in _gradient_of(node))
             shown[node] = printable(derivative(of or "out", by)) if by else next(labels)
         return _numbered({node: shown[node] for node in self._order})
+
+    def _called(self, mention: Mention, shown: dict[Node, str]) -> str | None:
+        node = mention.node()
+        if node is not None and node in shown:
+            return shown[node]
+        assigned = None if mention.derived else assigned_name(mention.site)
+        name = mention.name or assigned or (self._outside.get(node.serial) if node else None)
+        return name and printable(name)
 
     def _aliases(self, node: Node) -> list[str | None]:
         """What `node` was assigned to, and then the variables that hold it."""
@@ -199,14 +210,6 @@ def _gradient_of(node: Node) -> tuple[Mention, ...]:
     if (rule := rule_behind(node)) and rule.parent.root and node.serial in rule.parent.gradients:
         return rule.parent.root, rule.parent.gradients[node.serial]
     return ()
-
-
-def _called(mention: Mention, shown: dict[Node, str]) -> str | None:
-    node = mention.node()
-    if node is not None and node in shown:
-        return shown[node]
-    name = mention.name or (None if mention.derived else assigned_name(mention.site))
-    return name and printable(name)
 
 
 def _role(node: Node, i: int) -> str:

@@ -57,14 +57,15 @@ def _slider(name: str, span: Any, default: Any) -> Any:
     if low >= high or min(given, default=1) <= 0:
         raise ValueError(f"The range of `{name}` is {span}. It needs low < high, and a step > 0.")
     step = given[0] if given else 10.0 ** math.floor(math.log10((high - low) / 100))
+    decimals = max(0, 1 - math.ceil(math.log10(step)))
     middle = low + step * round((high - low) / 2 / step)
     return ipywidgets.FloatSlider(
-        value=default if isinstance(default, Real) else round(middle, 12 - round(math.log10(step))),
+        value=default if isinstance(default, Real) else round(middle, decimals + 6),
         min=low,
         max=high,
         step=step,
         description=name,
-        readout_format=".4~g",
+        readout_format=f".{decimals}f",
     )
 
 
