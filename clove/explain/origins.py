@@ -35,7 +35,7 @@ from clove.transforms.derivatives import grad
 SMALL_JACOBIAN = 12  # rows, and columns
 _MOST_SHARES = 8
 _MOST_TERMS = 9
-_MOST_AHEAD = 64  # elements of a gradient
+_MOST_AHEAD = 64  # elements of a gradient; its upstream may have the square of this
 _MOST_LIT = 2048
 _MOST_RUNS = 2000  # of a custom rule, for one column
 _BLOCK = 16  # a stretch of a column that is quicker to read than to halve
@@ -62,6 +62,7 @@ class Share(TypedDict):
 
 class Origin(TypedDict):
     shares: list[Share]
+    caveat: str  # follows the element's name, if the shares' total is not its gradient
     notes: list[str]
 
 
@@ -244,6 +245,8 @@ class Origins:
             if isinstance(node, Junction) or prod(node.shape) > _MOST_AHEAD:
                 continue
             links = [link for _, link in self._links(node)]
+            if any(prod(link.upstream.shape) > _MOST_AHEAD**2 for link in links):
+                continue
             harmless = not any(link.is_custom for link in links)
             for element in range(prod(node.shape)):
                 if harmless or (node, element) in self._origins:
@@ -269,7 +272,8 @@ class Origins:
             notes.append(f"These are the first {len(shares)} of {count:,} contributions.")
         if node.hooks:
             notes.append(f"The sum then goes through a hook on {name}, which may change it.")
-        return Origin(shares=shares, notes=notes)
+        caveat = " in part" if count > len(shares) else " before its hook" if node.hooks else ""
+        return Origin(shares=shares, caveat=caveat, notes=notes)
 
     def _share(self, arrival: Arrival, link: Link, j: int) -> Share:
         narrator, note = self._narrator, ""

@@ -12,9 +12,10 @@ import numpy as np
 from clove.core.node import Junction, Node
 from clove.explain.narration import Narrator, quoted
 from clove.explain.origins import Link, flat, links_of
+from clove.explain.recording import saved_in
 
 MOST_TYPED = 12
-"""For a gradient with more elements than this, the question is its shape."""
+_MOST_GIVEN = 64
 
 
 class Guess(TypedDict):
@@ -42,7 +43,7 @@ def questions(narrator: Narrator) -> list[Question]:
         if isinstance(node, Junction) or not arrivals:
             continue
         links = [k for a in arrivals for k in links_of(recording.turns[a.position - 1], a.slot)]
-        typed = 0 < prod(node.shape) <= MOST_TYPED
+        typed = _can_be_worked_out(node, links)
         hooked = f"{quoted(narrator.names[node])} has a hook: give the gradient after it."
         with np.errstate(all="ignore"):
             guesses = [*(_of_gradient if typed else _of_shape)(narrator, node, links)]
@@ -56,6 +57,17 @@ def questions(narrator: Narrator) -> list[Question]:
             )
         )
     return found
+
+
+def _can_be_worked_out(node: Node, links: list[Link]) -> bool:
+    """Whether the answer is short, and the page can show what it comes from as numbers.
+
+    If not, the question is the gradient's shape.
+    """
+    given = [link.upstream for link in links]
+    given += [array for link in links for *_, array in saved_in(link.turn)]
+    legible = all(each.ndim <= 2 and prod(each.shape) <= _MOST_GIVEN for each in given)
+    return prod(node.shape) == 1 or (0 < prod(node.shape) <= MOST_TYPED and legible)
 
 
 def _guess(verdict: str, shape: tuple[int, ...], numbers: np.ndarray, reply: str = "") -> Guess:
@@ -79,7 +91,8 @@ def _of_gradient(narrator: Narrator, node: Node, links: list[Link]) -> Iterator[
 
     if len(arrivals) > 1:
         parts = np.array([flat(arrival.sent) for arrival in arrivals])
-        add_up = f"{name} is used {len(parts)} times, and the contributions add up."
+        every = "both" if len(parts) == 2 else f"all {len(parts)}"
+        add_up = f"Add up the contributions from {every} uses of {name}."
         for arrival, part in zip(arrivals, parts, strict=True):
             via = f"what comes via {quoted(narrator.names[arrival.sender])}"
             yield _guess("no-accumulation", shape, part, f"That is only {via}. {add_up}")

@@ -36,7 +36,8 @@ SOFTMAX = """\
 z = clove.array([2.0, 1.0, -1.0])
 z.requires_grad_()
 p = clove.nn.functional.softmax(z, dim=0)
-L = p @ [1.0, 3.0, -2.0]
+reward = clove.array([1.0, 3.0, -2.0])
+L = p @ reward
 s = clove.step_backward(L)
 s.run()
 s.save("softmax.html")"""

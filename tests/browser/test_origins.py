@@ -27,9 +27,13 @@ def test_a_click_on_a_card_lights_what_fed_that_number(lab):
     page.row("W", "gradient").locator(".clove-cell").nth(1).click()
     panel = page.panel("Origin")
     expect(panel.locator(".clove-total")).to_have_text("∂L/∂W[0,1] = 88")
-    expect(panel.locator(".clove-sum .clove-number")).to_have_text(["88", "4", "1", "8", "3", "12", "5"])
+    expect(panel.locator(".clove-sum .clove-number")).to_have_text(
+        ["88", "4", "1", "8", "3", "12", "5"]
+    )
     expect(page.card("Z").locator(".clove-fed")).to_have_text(["4", "8", "12"])
-    expect(panel.locator(".clove-jacobian .clove-column")).to_have_text(["0", "1", "0", "3", "0", "5", "88"])
+    expect(panel.locator(".clove-jacobian .clove-column")).to_have_text(
+        ["0", "1", "0", "3", "0", "5", "88"]
+    )
     expect(panel).to_contain_text("Xᵀ")
 
     panel.locator("[data-element='2']").first.click()

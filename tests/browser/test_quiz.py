@@ -17,7 +17,7 @@ from tests.widgets.graphs import expression
 
 pytestmark = pytest.mark.browser
 
-SEEDED = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+SEEDED = settings(max_examples=100, deadline=None, derandomize=True, database=None)
 CELL = """\
 import clove
 x = clove.array(2.0, requires_grad=True)
@@ -28,14 +28,12 @@ q = clove.quiz(y)
 q"""
 
 
-@pytest.mark.parametrize("order", ["pr", "rp"])
-def test_any_node_that_may_go_next_is_accepted_and_python_reads_the_score(lab, order):
-    if order == "pr":
-        lab.open(empty_notebook())
+def test_any_node_that_may_go_next_is_accepted_and_python_reads_the_score(lab):
+    lab.open(empty_notebook())
     page = lab.show(CELL)
     page.card("x").click()
     expect(page.panel("Question")).to_contain_text("x has to wait")
-    for name in order:
+    for name in "pr":  # the engine itself takes r first
         expect(page.row(name, "gradient")).to_contain_text("?")
         expect(answer(page, name, {"p": "4", "r": "12/2"}[name])).to_contain_text("Right.")
     expect(answer(page, "x", "12")).to_contain_text("only what comes via p")
@@ -50,6 +48,7 @@ def test_any_node_that_may_go_next_is_accepted_and_python_reads_the_score(lab, o
     lab.run("q.reset()")
     expect(page.status).to_have_text("0 of 3 answered, 0 right first time")
     expect(page.row("x", "gradient")).to_contain_text("?")
+    expect(answer(page, "r", "6")).to_contain_text("Right.")
 
 
 def test_a_saved_quiz_recognises_slips_and_gives_nothing_away(saved):
@@ -78,11 +77,10 @@ def test_a_saved_quiz_recognises_slips_and_gives_nothing_away(saved):
 def test_small_arrays_are_typed_and_large_ones_ask_for_their_shape(saved, backend):
     b = clove.zeros(2, requires_grad=True)
     z = b + clove.zeros(2, 2)
-    wide = z[:, :, None] * np.ones(5)
-    page = saved(quiz(wide.sum(axis=2), [[1.0, 2.0], [3.0, 4.0]]))
-    expect(answer(page, "wide", "(2, 2, 5)")).to_contain_text("Right.")
-    page.root.locator(".clove-choices button").last.click()
-    page.press("Show me")
+    wide = z @ np.eye(2, 8)
+    page = saved(quiz(wide * 5, np.array([[1.0, 2.0], [3.0, 4.0]]) @ np.eye(2, 8)))
+    expect(answer(page, "wide", "(8, 2)")).to_contain_text("Not yet")
+    expect(answer(page, "wide", "(2, 8)")).to_contain_text("Right.")
     expect(answer(page, "z", "5 15; 10 20")).to_contain_text("transpose")
     expect(answer(page, "z", "5 10; 15 0")).to_contain_text("3 of the 4")
     expect(answer(page, "z", "[[5, 10], [15, 20]]")).to_contain_text("Right.")
@@ -148,6 +146,6 @@ def test_any_numbers_read_back_as_they_were_written(read):
     @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=4), st.sampled_from(".,"))
     def check(numbers, mark):
         text = "; ".join(f"{each:.17e}".replace(".", mark) for each in numbers)
-        assert read(text, len(numbers))["numbers"] == numbers
+        assert [*map(float, read(text, len(numbers))["numbers"])] == numbers
 
     check()

@@ -48,12 +48,13 @@ def test_it_follows_the_readers_theme_unless_its_address_names_one(saved):
 
 
 def test_what_needs_a_kernel_says_so(saved):
-    h = w = clove.randn(40, 40, requires_grad=True)
+    w = clove.randn(40, 40, requires_grad=True)
     page = saved(clove.step_backward((w * 2).sum()))
     page.card("w").click()
     page.panel("Inspect").locator(".clove-map").click()
     expect(page.panel("Inspect")).to_contain_text("does not hold that part of the array")
 
+    h = w + 1
     for _ in range(30):
         h = (h * w).tanh()
     page = saved(clove.step_backward(h.sum()))

@@ -17,7 +17,18 @@ from tests.explain.hostile import any_text, sum_of_leaves
 from tests.widgets.graphs import expression
 
 SEEDED = settings(max_examples=25, deadline=None, derandomize=True, database=None)
-SKELETON = ["html", "meta", "meta", "title", "link", "style", "main", "noscript", "script", "script"]
+SKELETON = [
+    "html",
+    "meta",
+    "meta",
+    "title",
+    "link",
+    "style",
+    "main",
+    "noscript",
+    "script",
+    "script",
+]
 
 
 class Page(HTMLParser):

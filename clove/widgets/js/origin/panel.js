@@ -2,6 +2,7 @@
 
 /** @import { Panel, Row, View } from "../types.js" */
 /** @import { Jacobian, Origin, Share } from "./types.js" */
+/** @typedef {{name: string, shape: number[], card: number, shares: Share[]}} Operand */
 
 import { div, html, span } from "../dom.js";
 import { equation, sentence } from "../panels/rule.js";
@@ -72,12 +73,11 @@ function complaint(error) {
  * The local Jacobian, beside the product that the rule computes in its place.
  * @param {View} view
  * @param {Share} share
- * @param {{name: string, shape: number[], card: number}} operand
+ * @param {Operand} operand
  * @param {number} element
  */
 function comparison({ story, host, timeline }, share, operand, element) {
-  const { position, slot, output, name } = share;
-  const { shape } = share;
+  const { position, slot, output, name, shape } = share;
   const table = div("clove-scroll");
   host.ask("jacobian", { position, slot, output }).then(
     (found) =>
@@ -87,7 +87,9 @@ function comparison({ story, host, timeline }, share, operand, element) {
     (error) => table.append(complaint(error)),
   );
   const sends = timeline.arrivals[operand.card].filter((each) => each.position === position);
-  const terms = (sends[slot] && sends.length > 1 ? sends[slot] : sends[0])?.send.equations[0];
+  // In `x * x`, one step sends twice to one card.
+  const slots = operand.shares.filter((each) => each.position === position).map((e) => e.slot);
+  const terms = sends[[...new Set(slots)].indexOf(slot)]?.send.equations[0];
   const product = terms
     ? [div("", div("clove-label", "What the rule computes instead"), equation(story, terms))]
     : [];
@@ -98,7 +100,7 @@ function comparison({ story, host, timeline }, share, operand, element) {
 /**
  * @param {View} view
  * @param {Share} share
- * @param {{name: string, shape: number[], card: number}} operand
+ * @param {Operand} operand
  * @param {number} element
  */
 function contribution(view, share, operand, element) {
@@ -107,7 +109,7 @@ function contribution(view, share, operand, element) {
   const size = count(shape);
   const label = `∂${story.cards[story.root].name}/∂${name}`;
   const which = share.count === size ? "all" : `${share.count.toLocaleString("en")} of`;
-  const heading = div("clove-label", `${label}: fed by ${which} ${size.toLocaleString("en")}`);
+  const heading = div("clove-label", `${label}: ${which} ${size.toLocaleString("en")}`);
   // A node that is folded away has sent no summary of its gradient.
   const picture =
     size > 1 && story.arrays[upstream]
@@ -116,7 +118,7 @@ function contribution(view, share, operand, element) {
   const none = share.count ? "" : "No upstream element depends on this one, so it gets nothing.";
   return div(
     "clove-send clove-share",
-    div("clove-beside", ...picture, sum(share, shape)),
+    div("clove-beside", ...picture, sum(share, label)),
     sentence(share.note || none),
     ...(share.small && (size > 1 || operand.shape.length > 0)
       ? [comparison(view, share, operand, element)]
@@ -146,8 +148,10 @@ export const originPanel = {
   title: TITLE,
   create(view) {
     const { host, events, signal } = view;
-    const [subject, working] = [div("clove-beside"), div("clove-working")];
-    const panel = div("clove-origin", subject, working);
+    const [heading, subject, working] = ["label", "beside", "working"].map((part) =>
+      div(`clove-${part}`),
+    );
+    const panel = div("clove-origin", heading, subject, working);
     /** @type {Element | null} */
     let viewer = null;
     let [latest, drawn] = [0, ""];
@@ -164,12 +168,12 @@ export const originPanel = {
       const { node, name } = story.cards[card];
       const { array } = timeline.gradient(card, position);
       darken();
-      working.replaceChildren();
+      for (const part of [heading, working]) part.replaceChildren();
       if (array === null) {
         drawn = "";
         return subject.replaceChildren(sentence("No gradient has reached this card yet."));
       }
-      const { shape, form } = story.arrays[array];
+      const { shape } = story.arrays[array];
       const pick = picks.get(events);
       const size = count(shape);
       const element =
@@ -184,10 +188,10 @@ export const originPanel = {
           options.chosen = each;
           traceElement(view, node, each);
         };
-        const heading = div("clove-label", `${label}: click a number to see where it came from`);
-        const table = div("", heading, sliceViewer(view, array, "gradient", options));
-        subject.replaceChildren(form === "number" ? span("") : table, span(""));
+        const table = size === 1 ? [] : [sliceViewer(view, array, "gradient", options)];
+        subject.replaceChildren(...table, span(""));
       }
+      if (size > 1) heading.append(`Click a number of ${label} to see where it came from.`);
       subject.lastElementChild?.replaceChildren();
       for (const cell of subject.querySelectorAll("[data-element]"))
         cell.classList.toggle("clove-picked", cell.matches(`[data-element="${element}"]`));
@@ -196,13 +200,15 @@ export const originPanel = {
         const origin = /** @type {Origin} */ (await host.ask("origin", { node, element }));
         if (ticket !== latest || signal.aborted) return;
         const shares = origin.shares.filter((share) => share.position <= position);
-        const soFar = shares.length < origin.shares.length ? " so far" : "";
+        const soFar = shares.length < origin.shares.length ? " so far" : origin.caveat;
         if (shares.length > 0)
           subject.lastElementChild?.append(
             total(label + subscript(element, shape) + soFar, shares),
           );
         working.replaceChildren(
-          ...shares.map((share) => contribution(view, share, { name, shape, card }, element)),
+          ...shares.map((share) =>
+            contribution(view, share, { name, shape, card, shares }, element),
+          ),
           ...origin.notes.map(sentence),
         );
         viewer = panel.closest(".clove-viewer");

@@ -33,14 +33,14 @@ export function term(caption, ...content) {
 
 /**
  * @param {Share} share
- * @param {number[]} shape The upstream gradient's.
+ * @param {string} label What the upstream gradient is called.
  */
-export function sum({ name, terms, count, sent }, shape) {
+export function sum({ name, shape, terms, count, sent }, label) {
   const addends = terms.map(([element, upstream, factor], index) =>
     div(
       "clove-tokens",
       term("", index ? " + " : " = "),
-      term(name + subscript(element, shape), figure(upstream, "gradient")),
+      term(label + subscript(element, shape), figure(upstream, "gradient")),
       term("", " × "),
       term("local", figure(factor, "value")),
     ),

@@ -19,6 +19,7 @@ export interface Share {
 
 export interface Origin {
   shares: Share[];
+  caveat: string;
   notes: string[];
 }
 

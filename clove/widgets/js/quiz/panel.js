@@ -1,6 +1,6 @@
 // The question: which node goes next, what is known about it, and the box for its gradient.
 
-/** @import { Panel, Send, Story, View } from "../types.js" */
+/** @import { Panel, Send, Story, Summary, View } from "../types.js" */
 /** @import { Progress } from "./progress.js" */
 /** @import { Question } from "./types.js" */
 
@@ -38,6 +38,17 @@ function reply(tone, text) {
 }
 
 /**
+ * An array's numbers, where they came with the page, even if its card has only room for a heat map.
+ * @param {Summary} summary
+ * @param {"value" | "gradient"} role
+ */
+function inFull(summary, role) {
+  const { form, whole } = summary;
+  const fits = form === "heat" && whole && !whole.heat;
+  return glance(fits ? { ...summary, form: "grid", preview: whole.numbers } : summary, role);
+}
+
+/**
  * One use of the node in question, with its upstream gradient and the values that it involves.
  * @param {Story} story
  * @param {number} user
@@ -51,7 +62,7 @@ function givens(story, user) {
   ]);
   /** @type {(name: string, array: number | null, role: "value" | "gradient") => Node[]} */
   const fact = (name, array, role) =>
-    array === null ? [] : [div("clove-given", `${name} = `, glance(story.arrays[array], role))];
+    array === null ? [] : [div("clove-given", `${name} = `, inFull(story.arrays[array], role))];
   return div(
     "clove-send clove-givens",
     html("code", { class: "clove-use" }, title(card)),
@@ -103,7 +114,10 @@ function ask(progress, question) {
     record(result.verdict);
   };
   input.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.isComposing) check();
+    if (event.key !== "Enter" || event.isComposing) return;
+    // Otherwise this same press would go on to push the button that gets the focus next.
+    event.preventDefault();
+    check();
   });
   return [
     div("clove-sends", ...question.after.map((user) => givens(story, user))),
@@ -162,7 +176,7 @@ function chooser({ host }, progress) {
  */
 function about(progress, node) {
   const { story } = progress;
-  if (node === null || node === story.root) {
+  if (node === null || node === story.root || !story.cards[node]) {
     const start = `The pass starts at ${code(story, story.root)}, whose gradient is given.`;
     const rule = "Pick a card whose users all have their gradients, and work out its own.";
     return [div("clove-send", equation(story, story.opening), sentence(`${start} ${rule}`))];
