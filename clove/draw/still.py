@@ -7,12 +7,13 @@ from html import escape
 from clove.draw import cards
 from clove.draw.cards import GRID_LINE, HEADING, PADDING
 from clove.draw.layout import Box, Layout
-from clove.explain.data import Story, Summary, title
+from clove.explain.data import Card, Story, Summary, title
 
 MARGIN = 14
 VALUE, GRADIENT, SAVED = "#0f5bc0", "#b93f05", "#0a6652"
 INK, MUTED, OUTLINE = "#1b2230", "#596377", "#c3cad8"
 LEAF_BAND, OPERATION_BAND = "#e4eefd", "#eef1f6"
+_ORDER_BANDS = ("#ecdffb", "#dff2cf", "#fbf0bd")  # first, second and higher derivatives
 _PAPER = "#f7f8fb"
 
 
@@ -31,6 +32,13 @@ def still_picture(story: Story, layout: Layout) -> str:
     return "".join(parts)
 
 
+def band_of(card: Card) -> str:
+    """The colour behind a card's heading."""
+    if "derived" in card:
+        return _ORDER_BANDS[min(card["derived"]["order"], len(_ORDER_BANDS)) - 1]
+    return LEAF_BAND if card["kind"] == "leaf" else OPERATION_BAND
+
+
 def _text(x: float, y: float, text: str, colour: str, extra: str = "") -> str:
     """Text that ends at `x`, and is centred on `y`."""
     return f'<text x="{x:.0f}" y="{y + 4.5:.0f}" fill="{colour}"{extra}>{escape(text)}</text>'
@@ -42,7 +50,7 @@ def _edges(story: Story, layout: Layout) -> Iterator[str]:
         yield f'<path d="{route["path"]}" fill="none" stroke="#8e99ad" stroke-width="1.6"/>'
         yield f'<path d="M{x} {y}l-9-4.5v9z" fill="#8e99ad"/>'
     for route in (route for route in layout["routes"] if route["text"]):
-        (x, y), label = route["label"], "←" + route["text"]
+        (x, y), label = route["label"], ("→" if story["mode"] == "forward" else "←") + route["text"]
         half = cards.text_width(label, 13) / 2
         area = f'x="{x - half - 2:.0f}" y="{y - 9}" width="{2 * half + 4:.0f}" height="18"'
         yield f'<rect {area} fill="{_PAPER}"/>{_text(x + half, y, label, GRADIENT)}'
@@ -50,7 +58,7 @@ def _edges(story: Story, layout: Layout) -> Iterator[str]:
 
 def _card(story: Story, box: Box) -> Iterator[str]:
     card, width = story["cards"][box["card"]], box["width"]
-    band = LEAF_BAND if card["kind"] == "leaf" else OPERATION_BAND
+    band = band_of(card)
     start = ' text-anchor="start"'
     yield f'<g transform="translate({box["x"]} {box["y"]})">'
     yield f'<rect width="{width}" height="{box["height"]}" rx="9" fill="#fff" stroke="{OUTLINE}"/>'
@@ -60,7 +68,11 @@ def _card(story: Story, box: Box) -> Iterator[str]:
     top, right = HEADING + 4, width - PADDING
     arrays = {
         "value": ("value", card["value"], VALUE),
-        "gradient": ("grad", card["gradient"], GRADIENT),
+        "gradient": (
+            "tangent" if story["mode"] == "forward" else "grad",
+            card["gradient"],
+            GRADIENT,
+        ),
     }
     for name, height in box["rows"]:
         middle, top = top + height / 2, top + height
@@ -76,7 +88,12 @@ def _card(story: Story, box: Box) -> Iterator[str]:
         elif name == "saved":
             label = "saved"
             names = ", ".join(held["name"] for held in card["saved"])
-            yield _text(right, middle, names or "nothing", SAVED if names else MUTED)
+            yield _text(
+                right, middle, names or card.get("lost") or "nothing", SAVED if names else MUTED
+            )
+        elif name == "derived":
+            label = "rule of"
+            yield _text(right, middle, card["derived"]["of"], INK)
         elif name == "sum":
             label = "sum of"
             uses = sum(edge["operand"] == box["card"] for edge in story["edges"])
