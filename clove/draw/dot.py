@@ -12,14 +12,13 @@ from clove.draw import still
 from clove.draw.cards import text_width
 from clove.draw.engine import run_graphviz
 from clove.draw.layout import MOST_USES
-from clove.explain.data import Card, Snapshot, Summary, title
+from clove.explain.data import Snapshot, Summary, title
 from clove.explain.diagram import snapshot
 
 if TYPE_CHECKING:
     from clove.core.tensor import Tensor
 
 _FONT_SIZE = 11
-_ORDER_BANDS = ("#ecdffb", "#dff2cf", "#fbf0bd")  # first, second and higher derivatives
 
 
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
@@ -91,7 +90,7 @@ def make_dot(
     labels = []
     for index, card in enumerate(graph["cards"]):
         rows = _rows(graph, index, show_intermediate_outs, show_saved, show_grads)
-        labels.append(_label(title(card), _band(card), list(rows)))
+        labels.append(_label(title(card), still.band_of(card), list(rows)))
     repeated = {
         i for i, card in enumerate(graph["cards"]) if card["kind"] == "leaf" and uses[i] > MOST_USES
     }
@@ -104,8 +103,10 @@ def make_dot(
             tail += f"_{number}"
             drawing.node(tail, labels[edge["operand"]])
         drawing.edge(tail, f"n{edge['user']}")
-    for index, card in enumerate(graph["cards"]):
-        if (origin := card["derived"]["card"] if "derived" in card else None) not in (None, index):
+    # One link for each run of a rule, to the last card that it made: one for each is a thicket.
+    derived = ((i, card["derived"]) for i, card in enumerate(graph["cards"]) if "derived" in card)
+    for (origin, _), index in {(each["card"], each["order"]): i for i, each in derived}.items():
+        if origin not in (None, index):
             link = {"style": "dashed", "arrowhead": "none", "constraint": "false"}
             drawing.edge(f"n{origin}", f"n{index}", color="#b995df", **link)
     return drawing
@@ -144,12 +145,6 @@ def _lines(summary: Summary) -> list[str]:
     if summary["form"] == "heat":
         return [summary["text"], *filter(None, [summary["range"], summary["flag"]])]
     return summary["text"].replace("], [", "],\n[").splitlines()
-
-
-def _band(card: Card) -> str:
-    if "derived" in card:
-        return _ORDER_BANDS[min(card["derived"]["order"], len(_ORDER_BANDS)) - 1]
-    return still.LEAF_BAND if card["kind"] == "leaf" else still.OPERATION_BAND
 
 
 def _label(heading: str, band: str, rows: list[_Row]) -> str:

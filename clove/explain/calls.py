@@ -7,6 +7,7 @@ from typing import Any
 from clove.backends import Array
 from clove.core.levels import TAPE
 from clove.core.modes import enable_grad, tick
+from clove.core.source import here
 from clove.core.tensor import Tensor, node_of, wrap
 
 
@@ -35,6 +36,6 @@ def output_of(f: Callable[..., Any], anonymous: str, /, *args: Any, **kwargs: An
         # Left alone, it would take the name of the variable that the view is assigned to.
         own = getattr(f, "__name__", "")
         usable = own.isidentifier() and own != node.op.name
-        written = node.source.target if len(node.site) > 2 else None
+        written = node.source.target if node.site[:2] != here()[:2] else None
         node.name = written or (own if usable else anonymous)
     return output

@@ -31,7 +31,7 @@ class Equations:
         self._formulas = Formulas()
 
     def derivative(self, node: Node) -> str:
-        return derivative(self._names[self._recording.root], self._names[node])
+        return derivative(self._names[self._recording.root], self._names[node], node.op is None)
 
     def opening(self) -> list[Term]:
         """Where the pass starts."""

@@ -102,7 +102,7 @@ def _write(expression: Expression) -> _Written:
     if name == "matrix_transpose" or tuple(settings.get("axes") or ()) == (1, 0):
         named = isinstance(expression.operands[0], Symbol)  # then it becomes a symbol of its own
         return _Written([*operands[0].within(_POWER if named else _ATOM), TRANSPOSED], _ATOM)
-    if name == "index":
+    if name == "index" and "key" in settings:
         return _Written(_subscript(operands, settings["key"]), _ATOM)
 
     arguments = [each.pieces for each in operands]

@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
-from typing import Any
 
 from clove.backends import Array
 from clove.core.levels import OUTPUT
@@ -60,7 +59,7 @@ class ForwardPass:
     def notes(self, node: Node) -> list[str]:
         name = quoted(self.names[node])
         if node not in self.tangents:
-            return [f"{name} does not depend on the inputs, so it has no tangent."]
+            return [f"{name} does not change with the inputs, so it carries no tangent."]
         if isinstance(node, Junction):
             return [f"{name} has several outputs, and each gets a tangent of its own."]
         return [f"The value and the tangent of {name} are computed together. Nothing is saved."]

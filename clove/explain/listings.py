@@ -1,12 +1,12 @@
 """Gathers the user's source: the lines to show beside a picture, and the lines to search by."""
 
 import linecache
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from clove.core.node import Node
 from clove.core.source import callers, locate
-from clove.explain.data import Source, Span
-from clove.explain.names import place_of, written_at
+from clove.explain.data import Index, Source, Span
+from clove.explain.names import Names, place_of, written_at
 
 _CONTEXT = 4  # lines of source on either side of an expression
 _LONGEST_LINE = 240
@@ -36,6 +36,17 @@ class Sources:
             shown = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "…"
             self.listed[index]["lines"][str(number)] = shown
         return Span(source=index, start=[first, start], end=[last, end])
+
+
+def index_of(order: Sequence[Node], names: Names, turn_of: Callable[[Node], int | None]) -> Index:
+    sites, site_of = lines_behind(order)
+    return Index(
+        names=[names[node] for node in order],
+        operations=[node.op.name if node.op else "leaf" for node in order],
+        positions=list(map(turn_of, order)),
+        sites=sites,
+        site_of=site_of,
+    )
 
 
 def lines_behind(order: Sequence[Node]) -> tuple[list[list[tuple[str, int]]], list[int]]:

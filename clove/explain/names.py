@@ -40,10 +40,10 @@ def length_of(text: str) -> int:
     return sum(not unicodedata.combining(each) for each in text)
 
 
-def derivative(of: str, by: str) -> str:
-    """∂y/∂x and, for the derivative of that, ∂²y/∂x² or ∂²y/∂w∂x."""
+def derivative(of: str, by: str, by_leaf: bool) -> str:
+    """∂y/∂x and, for the derivative of that with respect to a leaf, ∂²y/∂x² or ∂²y/∂w∂x."""
     by = f"({by})" if by.startswith("∂") else by
-    if first := re.fullmatch(r"∂([^∂²(]+)/∂([^∂(]+)", of):
+    if by_leaf and (first := re.fullmatch(r"∂([^∂²(]+)/∂([^∂(]+)", of)):
         return f"∂²{first[1]}/∂{by}" + ("²" if by == first[2] else f"∂{first[2]}")
     return f"∂({of})/∂{by}" if of.startswith("∂") else f"∂{of}/∂{by}"
 
@@ -160,8 +160,10 @@ class Names:
         shown = _numbered({node: name for node, name in short.items() if name})
         labels = _labels({unicodedata.normalize("NFKC", name) for name in shown.values()})
         for node in (node for node in self._order if not short[node]):
-            of, by = (self._called(each, shown) for each in _gradient_of(node))
-            shown[node] = printable(derivative(of or "out", by)) if by else next(labels)
+            root, variable = _gradient_of(node)
+            of, by = self._called(root, shown) or "out", self._called(variable, shown)
+            name = derivative(of, by, variable.op == "leaf") if by else next(labels)
+            shown[node] = printable(name)
         return _numbered({node: shown[node] for node in self._order})
 
     def _called(self, mention: Mention, shown: dict[Node, str]) -> str | None:

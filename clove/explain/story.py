@@ -15,7 +15,7 @@ from clove.core.node import Node
 from clove.explain import diagram
 from clove.explain.data import Card, Index, Send, StepData, Story
 from clove.explain.folding import Cut, Folding
-from clove.explain.listings import Sources, lines_behind
+from clove.explain.listings import Sources, index_of
 from clove.explain.narration import Narrator, quoted
 from clove.explain.recording import saved_in
 
@@ -61,14 +61,7 @@ class Stories:
 
     def index(self) -> Index:
         narrator = self._narrator
-        sites, site_of = lines_behind(narrator.order)
-        return Index(
-            names=[narrator.names[node] for node in narrator.order],
-            operations=[node.op.name if node.op else "leaf" for node in narrator.order],
-            positions=list(map(self._recording.turn_of, narrator.order)),
-            sites=sites,
-            site_of=site_of,
-        )
+        return index_of(narrator.order, narrator.names, self._recording.turn_of)
 
     def _card(self, cut: Cut, number: int, sources: Sources) -> Card:
         narrator, recording, (node, group) = self._narrator, self._recording, cut.items[number]

@@ -88,7 +88,9 @@ def _reverse(forward: ForwardPass, node: Node) -> str:
         _written(equations.rule(recording.turns[each.position - 1], each, shared=False)[2:])
         for each in arrivals[:_MOST_ADDENDS]
     ] + ["…"] * (len(arrivals) > _MOST_ADDENDS)
-    return " = ".join(filter(None, [equations.derivative(node), " + ".join(addends).replace(" + -", " - ")]))
+    return " = ".join(
+        filter(None, [equations.derivative(node), " + ".join(addends).replace(" + -", " - ")])
+    )
 
 
 def _cost(forward: ForwardPass) -> str:
@@ -97,8 +99,8 @@ def _cost(forward: ForwardPass) -> str:
     passes = [f"{n:,} {'pass' if n == 1 else 'passes'}" for n in (inputs, outputs)]
     return (
         f"For the whole {'gradient' if outputs == 1 else 'Jacobian'}, forward mode needs "
-        f"{passes[0]}, one for each number that goes in. Reverse mode needs {passes[1]}, one for "
-        "each number that comes out."
+        f"{passes[0]}, one per input number. Reverse mode needs {passes[1]}, one per output "
+        "number."
         + " The reverse pass here starts from ones, so it gives the gradient of their sum."
         * (outputs > 1)
     )

@@ -24,6 +24,8 @@ from clove.draw.engine import DrawingError
 from clove.draw.steady import SteadyLayout
 from clove.explain.data import Slice
 from clove.explain.folding import Folding, TooLarge, check_size
+from clove.explain.listings import index_of
+from clove.explain.names import Names
 from clove.explain.present import present
 from clove.explain.summaries import Arrays, look_closely
 from clove.explain.variables import reachable
@@ -99,11 +101,13 @@ class Pictures:
     def answer(self, question: str, details: dict[str, Any]) -> Any:
         if question == "slice":
             return self._slice(**details)
-        if question != "scene":
+        if question != "scene" and (question, details) != ("extra", {"name": "index"}):
             raise ValueError("A live graph has no steps to tell of. Use `clove.step_backward`.")
         graph = Graph.behind(self.roots())
         if {node.serial for node in graph.order} != self._serials:
             raise RuntimeError(_GONE)
+        if question == "extra":
+            return index_of(graph.order, Names(graph.order), lambda node: None)
         scene = self._scene(graph, **details)
         self._seen = self._state()
         return scene
@@ -159,7 +163,7 @@ class LiveGraph(Viewer):
     def __init__(self, pictures: Pictures) -> None:
         self._pictures = pictures
         self._kept: Node | None = None
-        self._shell: Any = get_ipython()  # type: ignore[no-untyped-call]
+        self._shell: Any = get_ipython()
         # `post_execute` comes after a widget's callback too, where a button may run backward. It
         # also comes after each move of a slider, which is too often to search all the variables.
         self._event = "post_run_cell" if pictures.grows else "post_execute"

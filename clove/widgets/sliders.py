@@ -1,5 +1,6 @@
 """`interact`: a function's backward pass, with a slider for each input and a button to descend."""
 
+import inspect
 import math
 from collections.abc import Callable
 from numbers import Real
@@ -39,6 +40,14 @@ def interact(f: Callable[..., Any], /, **ranges: Any) -> "Interaction":
         )
     if not ranges:
         raise TypeError("`interact` needs a range for each input, as in `interact(f, x=(-3, 3))`.")
+    if parameters_of(f):
+        try:
+            inspect.signature(f).bind(**ranges)
+        except TypeError as error:
+            raise TypeError(
+                f"The ranges do not fit the function's parameters: {error}. Give each input a "
+                "range under its own name, as in `interact(lambda x: clove.sin(x), x=(-3, 3))`."
+            ) from None
     defaults = {name: each.default for name, each in parameters_of(f).items()}
     return Interaction(f, {k: _slider(k, span, defaults.get(k)) for k, span in ranges.items()})
 
@@ -57,7 +66,7 @@ def _slider(name: str, span: Any, default: Any) -> Any:
     if low >= high or min(given, default=1) <= 0:
         raise ValueError(f"The range of `{name}` is {span}. It needs low < high, and a step > 0.")
     step = given[0] if given else 10.0 ** math.floor(math.log10((high - low) / 100))
-    decimals = max(0, 1 - math.ceil(math.log10(step)))
+    decimals = len(np.format_float_positional(step, 3, fractional=False).partition(".")[2])
     middle = low + step * round((high - low) / 2 / step)
     return ipywidgets.FloatSlider(
         value=default if isinstance(default, Real) else round(middle, decimals + 6),

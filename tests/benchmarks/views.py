@@ -68,6 +68,30 @@ _TIME_STEPS = f"""async (root) => {{
   }}
   return times;
 }}"""
+_SLIDERS = """\
+def neuron(w, b):
+    out = clove.tanh(w * 0.5 + b)
+    return (out - 1) ** 2 + 0.1 * (w * w + b * b)
+
+clove.interact(neuron, w=(-3, 3), b=(-3, 3))"""
+# From a key press on the slider, through the kernel, to the frame that shows the new value.
+_TIME_SLIDES = """async (outputs) => {
+  const times = [];
+  const value = () => outputs.querySelector("[data-name=w] [data-row=value]").textContent;
+  for (let i = 0; i < 25; i++) {
+    const [before, start] = [value(), performance.now()];
+    const press = new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true });
+    outputs.querySelector(".noUi-handle").dispatchEvent(press);
+    while (value() === before) {
+      if (performance.now() - start > 60000) throw new Error("The value did not change.");
+      await new Promise(requestAnimationFrame);
+    }
+    await new Promise((done) => setTimeout(done));
+    times.push(performance.now() - start);
+    await jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestKernelInfo();
+  }
+  return times;
+}"""
 _RERUNS = """\
 tracemalloc.start()
 _outputs, held = [], []
@@ -94,6 +118,13 @@ def megabytes_sent(lab) -> float:
     return float(lab.run("print(len(json.dumps(s.get_state())) / 1e6)").inner_text())
 
 
+def slide_time(lab, backend: str) -> float:
+    lab.command("notebook:clear-all-cell-outputs")
+    outputs = lab.run(f"clove.set_backend({backend!r})\n{_SLIDERS}")
+    outputs.locator(".clove-card").first.wait_for()
+    return statistics.median(outputs.evaluate(_TIME_SLIDES))
+
+
 def measure(lab):
     lab.run(GRAPHS)
     yield "first picture of a session, with imports (s)", first_picture(lab, "chain(4)"), None
@@ -114,6 +145,12 @@ def measure(lab):
     yield "sent at first, arrays of a million elements (MB)", megabytes_sent(lab), 2.0
     # Each run makes 3 MB of arrays.
     yield "kept for each of 200 runs of a cell (MB)", float(lab.run(_RERUNS).inner_text()), 0.1
+    for backend in ("numpy", "jax"):
+        yield (
+            f"slider moved to painted, 10 operations on {backend} (ms)",
+            slide_time(lab, backend),
+            100.0,
+        )
 
 
 def run() -> list[Row]:

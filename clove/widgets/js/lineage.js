@@ -1,6 +1,6 @@
 // In the graph of a derivative: the key to the colours, and each card's link to its forward card.
 
-/** @import { View } from "./types.js" */
+/** @import { Box, View } from "./types.js" */
 
 import { div, span, svg } from "./dom.js";
 
@@ -40,9 +40,14 @@ export function createLink(view, cards) {
     if (!from || !to || from === to) return;
     marked = cards[layout.boxes.indexOf(to)];
     marked.classList.add("clove-forebear");
-    const [a, b] = [from, to].map((box) => box.x + box.width / 2);
-    const top = Math.min(from.y, to.y) - 20;
-    arc.setAttribute("d", `M${a} ${from.y}C${a} ${top} ${b} ${top} ${b} ${to.y}`);
+    // From heading to heading, by the sides that face each other; in one column, by the right.
+    const side = (/** @type {Box} */ box, /** @type {Box} */ other) =>
+      other.x + other.width < box.x
+        ? [box.x, box.x - 44]
+        : [box.x + box.width, box.x + box.width + 44];
+    const [[a, pullA], [b, pullB]] = [side(from, to), side(to, from)];
+    const [start, end] = [from.y + 16, to.y + 16];
+    arc.setAttribute("d", `M${a} ${start}C${pullA} ${start} ${pullB} ${end} ${b} ${end}`);
   };
   view.follow(["position", "selected"], () => draw());
   cards.forEach((element, index) => {

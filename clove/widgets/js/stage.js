@@ -51,7 +51,7 @@ export function createStage(view, rows) {
   const { layout, commands } = view;
   const frame = div("clove-frame");
   const cards = createCards(view, rows, frame);
-  const world = div("clove-world", ...cards, ...createEdges(view), ...createLink(view, cards));
+  const world = div("clove-world", ...createLink(view, cards), ...cards, ...createEdges(view));
   // Lets the browser skip the cards that are out of the frame.
   world.classList.toggle("clove-crowded", cards.length > 60);
   world.classList.toggle("clove-slim", view.story.folded);
