@@ -32,7 +32,8 @@ _DIRECT: dict[str, Callable[..., Array]] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "negative": operator.neg,
-    "pow": operator.pow,
+    # Before NumPy 2.2, `**` ignored the dtype of a 0-d exponent.
+    "pow": lambda x, y: x**y if type(y) in (int, float) else np.power(x, y),
     "sum": np.add.reduce,
     "max": np.maximum.reduce,
     "min": np.minimum.reduce,
