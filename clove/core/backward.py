@@ -6,7 +6,7 @@
         for parent, contribution in zip(node.parents, node.op.pull(g, node.saved)):
             arrived[parent] += contribution
 
-That is all of it; the rest of this file handles hooks, checkpoints, freeing and errors.
+That is all of it; the rest of this file fits in hooks, checkpoints, freeing and errors.
 `backward()` drains the generator, and the stepper drives the same one.
 """
 
@@ -18,12 +18,12 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
-from weakref import ref
 
 import numpy as np
 
 from clove.backends import Array
 from clove.core.compiled import run_compiled
+from clove.core.hooks import run_hooks
 from clove.core.levels import OUTPUT, all_tensors
 from clove.core.lineage import noting_origins
 from clove.core.modes import thread, tick
@@ -140,7 +140,7 @@ class Pass:
         if (g := self.arrived.pop(node, None)) is None:
             return None
         if node.hooks:
-            g = _run_hooks(node, g)
+            g = run_hooks(node, g)
         if (node.keeps and self.inputs is None) or self.shows(node):
             self.gradients[node] = g
         if node.op is OUTPUT:
@@ -153,6 +153,7 @@ class Pass:
         arrived[parent] = arrived[parent] + contribution if parent in arrived else contribution
 
     def _visit(self, node: Node) -> Any:
+        """One turn: run the node's rules, send the results on, and free what it saved."""
         op: Any = node.op
         g = self._collect(node)
         saved, recomputed = node.saved or (), ()
@@ -244,43 +245,6 @@ class Pass:
         for node, preview in previews.items():
             node.grad_preview = preview
         return [*totals]
-
-
-_most_recent: list[ref[Node]] = []
-
-
-def make_most_recent(order: list[Node]) -> None:
-    """Keep this graph replayable, and let the previous one's large inputs go."""
-    global _most_recent
-    # An elementwise operation with a small output has no large input to let go of.
-    holders = [ref(n) for n in order if n.given and not (n.keeps and n.op and n.op.pointwise)]
-    previous, _most_recent = _most_recent, holders
-    if survivors := set(map(operator.call, previous)) - {None}:
-        for node in survivors.difference(order):
-            if node is not None and node.saved is None and node.segment is None:
-                node.release_given()
-
-
-def _run_hooks(node: Node, g: Array) -> Array:
-    for hook in list((node.hooks or {}).values()):
-        seen = as_tensor(snapshot(g))
-        try:
-            result = hook(seen)
-        except Exception as error:
-            error.add_note(f"Raised by a hook on the tensor from {node.source}.")
-            raise
-        result = seen if result is None else result  # a hook may also write to its argument
-        if isinstance(result, np.ndarray | np.generic):
-            result = wrap(seen.backend.asarray(result))
-        if not isinstance(result, Tensor) or result.shape != node.shape:
-            got = f"shape {result.shape}" if isinstance(result, Tensor) else type(result).__name__
-            raise ValueError(
-                f"A hook on the tensor from {node.source} returned {got}. Return a tensor of shape "
-                f"{node.shape}, or None to leave the gradient as it is."
-            )
-        result = fit_gradient(result, node.shape, node.dtype)
-        g = as_tensor(snapshot(result)) if isinstance(g, Tensor) else innermost(result)
-    return g
 
 
 def _whereabouts(node: Node) -> str:

@@ -6,8 +6,10 @@ never calls the user's function again, whose variables may have changed since.
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from weakref import ref
 
 from clove.backends import Array
 from clove.core.levels import OUTPUT
@@ -60,6 +62,21 @@ def _operand(node: Node, i: int, values: dict[Node, Array]) -> Array:
             "its large inputs. Run the forward code again."
         )
     return value
+
+
+_most_recent: list[ref[Node]] = []
+
+
+def make_most_recent(order: list[Node]) -> None:
+    """Keep this graph replayable, and let the previous one's large inputs go."""
+    global _most_recent
+    # An elementwise operation with a small output has no large input to let go of.
+    holders = [ref(n) for n in order if n.given and not (n.keeps and n.op and n.op.pointwise)]
+    previous, _most_recent = _most_recent, holders
+    if survivors := set(map(operator.call, previous)) - {None}:
+        for node in survivors.difference(order):
+            if node is not None and node.saved is None and node.segment is None:
+                node.release_given()
 
 
 def recall(nodes: Iterable[Node]) -> dict[Node, Array]:

@@ -9,7 +9,7 @@ from math import prod
 from typing import Any
 
 from clove.backends import Array
-from clove.core.backward import Pass, Turn, make_most_recent
+from clove.core.backward import Pass, Turn
 from clove.core.composite import sum_seeds
 from clove.core.convert import like
 from clove.core.graph import root_of
@@ -18,6 +18,7 @@ from clove.core.levels import TAPE
 from clove.core.modes import thread
 from clove.core.node import Node, Several
 from clove.core.plans import plan_for
+from clove.core.replay import make_most_recent
 from clove.core.shaping import fit_gradient
 from clove.core.source import here, locate
 from clove.core.tensor import Tensor, as_tensor, snapshot, wrap

@@ -1,4 +1,4 @@
-"""Reductions, and their running forms.
+"""Reductions.
 
 A reduction's rule first spreads the upstream gradient back over the axes that were reduced.
 """
@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 from clove.backends import Array
 from clove.core import shaping
-from clove.core.composite import composite, one_node
-from clove.core.kinds import elementwise, full, general, linear, shifted
+from clove.core.composite import composite
+from clove.core.kinds import elementwise, general, linear, shifted
 from clove.core.operation import Operation, Shape
-from clove.core.shaping import kept_shape, spread
+from clove.core.shaping import spread
 from clove.core.source import here, locate
 from clove.ops.axes import Axes, many_axes, one_axis
 from clove.ops.elementary import nonzero_or_one
 from clove.ops.joining import diagonal, flip
 from clove.ops.logic import where
-from clove.ops.shapes import astype, broadcast_to, floating, moveaxis, ravel, reshape
-from clove.ops.slicing import concatenate, cut
+from clove.ops.running import cumulative_prod
+from clove.ops.shapes import astype, floating, moveaxis, ravel, reshape
+from clove.ops.slicing import cut
 
 
 def over(x: Array, axis: Axes, keepdims: bool) -> dict[str, Any]:
@@ -219,99 +220,6 @@ _prod = general(
 def prod(x: Array, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Array:
     """The product along some axes; by default, of all elements."""
     return _prod(x if dtype is None else astype(x, dtype), **over(x, axis, keepdims))
-
-
-_cumsum: Operation = linear(
-    "cumsum",
-    lambda g, *, axis: flip(_cumsum(flip(g, axis), axis=axis), axis),
-    kernel="cumulative_sum",
-    batch=shifted,
-)
-
-
-def _recurrence(a: Array, b: Array, axis: int) -> Array:
-    """Solve y[i] = a[i] · y[i − 1] + b[i] in log n rounds, each reaching twice as far back."""
-    reach = 1
-    while reach < b.shape[axis]:
-        a, b = a * _delayed(a, axis, reach, 1), b + a * _delayed(b, axis, reach, 0)
-        reach *= 2
-    return b
-
-
-def _delayed(x: Array, axis: int, by: int, fill: float) -> Array:
-    start = full(cut(x, axis, None, by).shape, fill, x)
-    return concatenate([start, cut(x, axis, None, -by)], axis)
-
-
-# out[i] = x[i] · out[i − 1], so dout[i] = x[i] · dout[i − 1] + dx[i] · out[i − 1].
-# The gradient is the same recurrence, run backwards. Neither divides, so zeros are safe.
-_cumprod = general(
-    "cumprod",
-    lambda g, x, out, *, axis: (
-        _delayed(out, axis, 1, 1)
-        * flip(_recurrence(_delayed(flip(x, axis), axis, 1, 1), flip(g, axis), axis), axis)
-    ),
-    jvp=lambda dx, x, out, axis: _recurrence(x, dx * _delayed(out, axis, 1, 1), axis),
-    kernel="cumulative_prod",
-    batch=shifted,
-)
-
-
-def _running(op: Operation, x: Array, axis: int | None, dtype: Any, initial: int | None) -> Array:
-    def run(x: Array) -> Array:
-        x = x if axis is not None else ravel(x)
-        a = one_axis(axis or 0, x.ndim)
-        out = op(x if dtype is None else astype(x, dtype), axis=a)
-        if initial is None:
-            return out
-        return concatenate([full((*x.shape[:a], 1, *x.shape[a + 1 :]), initial, out), out], a)
-
-    if dtype is None and initial is None and (axis is not None or x.ndim == 1):
-        return op(x, axis=one_axis(axis or 0, x.ndim))
-    return one_node(op.name, run, x)
-
-
-def cumulative_sum(
-    x: Array, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
-) -> Array:
-    """The running sum along an axis; with no axis, of the flattened array."""
-    return _running(_cumsum, x, axis, dtype, 0 if include_initial else None)
-
-
-def cumulative_prod(
-    x: Array, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
-) -> Array:
-    """The running product along an axis; with no axis, of the flattened array."""
-    return _running(_cumprod, x, axis, dtype, 1 if include_initial else None)
-
-
-@composite(linear=True)
-def _diff(x: Array, *, n: int, axis: int) -> Array:
-    for _ in range(n):
-        x = cut(x, axis, 1, None) - cut(x, axis, None, -1)
-    return x
-
-
-def diff(
-    x: Array,
-    n: int = 1,
-    axis: int = -1,
-    prepend: Array | None = None,
-    append: Array | None = None,
-) -> Array:
-    """The differences between neighbours along an axis, taken `n` times."""
-    if n < 0:
-        raise ValueError(f"`diff` needs n ≥ 0, not {n}, in {locate(here())}.")
-    axis = one_axis(axis, x.ndim)
-    if (prepend is None and append is None) or n == 0:
-        return _diff(x, n=n, axis=axis)
-    edge = kept_shape(x.shape, (axis,))
-
-    def of_joined(*parts: Array) -> Array:
-        joined = concatenate([p if p.ndim else broadcast_to(p, edge) for p in parts], axis)
-        return _diff(joined, n=n, axis=axis)
-
-    return one_node("diff", of_joined, *(p for p in (prepend, x, append) if p is not None))
 
 
 @composite(linear=True)
