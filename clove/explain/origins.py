@@ -168,8 +168,9 @@ def column(link: Link, j: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_transposing(link: Link, j: int) -> np.ndarray:
     def element(g: Tensor) -> Tensor:
-        share = fit_gradient(link.unreduced(g), link.operand.shape, link.operand.dtype)
-        return share.reshape(-1)[j]
+        if (share := link.unreduced(g)) is None:  # this output does not depend on this operand
+            return g.sum() * 0
+        return fit_gradient(share, link.operand.shape, link.operand.dtype).reshape(-1)[j]
 
     with np.errstate(all="ignore"):
         return flat(grad(element)(wrap(link.upstream)))

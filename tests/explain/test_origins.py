@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import clove
+from clove.explain.origins import column, links_of
 from clove.nn import functional
+from clove.testing.samples import SAMPLES
 
 RNG = np.random.default_rng(0)
 W, KERNEL = RNG.normal(size=(3, 2)), RNG.normal(size=(1, 1, 2, 2))
@@ -75,16 +77,40 @@ def test_the_terms_and_the_jacobian_are_those_of_the_function(backend, case):
     stepper = clove.step_backward(y, g)
     assert len(stepper) == 1
 
-    for j, column in enumerate(expected.T):
+    for j, slopes in enumerate(expected.T):
         (share,) = origin(stepper, j)["shares"]
-        fed = np.flatnonzero(column)
+        fed = np.flatnonzero(slopes)
         assert (share["fed"], share["note"]) == (fed.tolist(), "")
         terms = np.array(share["terms"], float).reshape(-1, 3)
-        np.testing.assert_allclose(terms, np.c_[fed, g.ravel()[fed], column[fed]], rtol=1e-3)
-        assert float(share["sent"]) == pytest.approx(g.ravel() @ column, rel=1e-3)
+        np.testing.assert_allclose(terms, np.c_[fed, g.ravel()[fed], slopes[fed]], rtol=1e-3)
+        assert float(share["sent"]) == pytest.approx(g.ravel() @ slopes, rel=1e-3)
     found = ask(stepper, "jacobian", position=1, slot=share["slot"], output=0)
     np.testing.assert_allclose(np.array(found["rows"], float), expected, rtol=6e-3)
     np.testing.assert_allclose(np.array(found["sent"], float), g.ravel() @ expected, rtol=1e-3)
+
+
+def test_every_operation_has_columns_that_agree_with_forward_mode():
+    checked = set()
+    for sample in SAMPLES:
+        leaves = [clove.array(each, requires_grad=True) for each in sample.variables]
+        out = sample.run(*leaves)[-1]
+        if not getattr(out, "grad_fn", None):
+            continue
+        turns = clove.step_backward(out, clove.ones_like(out))._recording.turns
+        for slot, parent in enumerate(turns[0].node.parents if len(turns) == 1 else ()):
+            (link,) = links_of(turns[0], slot)
+            if parent is None or not np.prod(parent.shape) or out.size == 0:
+                continue
+            tangents = [np.zeros(leaf.shape) for leaf in leaves]
+            tangents[[leaf is parent.tensor for leaf in leaves].index(True)].flat[-1] = 1
+            _, (*_, expected) = clove.jvp(sample.run, tuple(sample.variables), tuple(tangents))
+            fed, factors = column(link, int(np.prod(parent.shape)) - 1)
+            found = np.bincount(fed, factors, minlength=expected.size)
+            np.testing.assert_allclose(
+                found, expected.numpy().ravel(), 1e-6, 1e-9, True, str(sample)
+            )
+            checked.add(link.op.name)
+    assert len(checked) > 60
 
 
 def test_a_large_product_is_traced_without_its_jacobian(backend):

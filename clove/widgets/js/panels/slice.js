@@ -199,11 +199,15 @@ export function sliceViewer({ story, host }, array, role, options = {}) {
   /**
    * @param {number[] | null} index
    * @param {number[] | null} corner
+   * @param {boolean} orAny Whether any part will do, from a saved page that lacks this one.
    */
-  const load = async (index, corner) => {
+  const load = async (index, corner, orAny = false) => {
     const ticket = ++latest;
     try {
-      const slice = await host.ask("slice", { array, index, corner });
+      const slice = await host.ask("slice", { array, index, corner }).catch((error) => {
+        if (!orAny) throw error;
+        return summary.whole ?? host.ask("slice", { array, index: null, corner: null });
+      });
       if (ticket === latest) draw(/** @type {Slice} */ (slice));
     } catch (error) {
       if (ticket === latest)
@@ -221,7 +225,7 @@ export function sliceViewer({ story, host }, array, role, options = {}) {
     body.append(
       html("p", { class: "clove-note" }, "Waiting for the kernel, which holds this array…"),
     );
-    load(at?.slice(0, -2) ?? null, at && [0, ...at].slice(-2));
+    load(at?.slice(0, -2) ?? null, at && [0, ...at].slice(-2), at !== null);
   }
   const slicing = boxes.length
     ? [span("clove-index", "slice [", ...boxes.flatMap((box) => [box, ", "]), ":, :]")]
