@@ -27,6 +27,9 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
     Its base class funnels `pipe`, `render` and display in a notebook through these three methods.
     """
 
+    def __repr__(self) -> str:
+        return "<drawing of a graph>"  # with no address, a notebook's stored output stays the same
+
     @staticmethod
     def _pipe_lines(engine: str, format: str, lines: Iterable[str], **options: Any) -> bytes:
         parts = (format, options.get("renderer"), options.get("formatter"))
