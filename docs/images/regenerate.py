@@ -1,4 +1,4 @@
-"""Takes the screenshots in this folder from a real JupyterLab, and refreshes the lesson's outputs.
+"""Takes the screenshots in this folder from a real JupyterLab.
 
 Run it from the repository's root, with Chromium installed:
 
@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import nbformat
-from nbclient import execute
 from playwright.sync_api import expect, sync_playwright
 
 import clove
@@ -76,21 +75,7 @@ def dot_picture():
     (HERE / "dot-folded.svg").write_bytes(clove.make_dot(logits).pipe("svg"))
 
 
-def lesson_outputs():
-    """Store the lesson's outputs, less the live widgets, which are nothing without a kernel."""
-    lesson = execute(nbformat.read(LESSON, as_version=4), record_timing=False)
-    lesson.metadata = {
-        "kernelspec": lesson.metadata.kernelspec,
-        "language_info": {"name": "python"},
-    }
-    for cell in lesson.cells:
-        for output in cell.get("outputs", []):
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
-    nbformat.write(lesson, LESSON)
-
-
 if __name__ == "__main__":
-    lesson_outputs()
     dot_picture()
     window = {"viewport": {"width": 1240, "height": 1300}, "device_scale_factor": 1.5}
     with (

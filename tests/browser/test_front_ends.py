@@ -4,19 +4,20 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.lab import LESSON, PATIENCE_MS, Viewer, empty_notebook
+from tests.browser.lab import PATIENCE_MS, Viewer, empty_notebook
 from tests.browser.test_quiz import CELL
+from tests.lessons.notebooks import INDEX
 
 pytestmark = pytest.mark.browser
 
 
-def test_clove_lab_opens_on_the_first_lesson(lab):
-    title = nbformat.read(LESSON, as_version=4).cells[0].source.splitlines()[0].lstrip("# ")
+def test_clove_lab_opens_on_the_index(lab):
+    title = nbformat.read(INDEX, as_version=4).cells[0].source.splitlines()[0].lstrip("# ")
     with lab.another_tab() as page:
         page.goto(f"{lab.address}/?token={lab.token}")
         expect(page.get_by_role("heading", name=title).first).to_be_visible(timeout=PATIENCE_MS)
-        assert page.url.endswith(LESSON.name)
-    assert (lab.work / LESSON.name).read_bytes() == LESSON.read_bytes()
+        assert page.url.endswith(INDEX.name)
+    assert (lab.work / INDEX.name).read_bytes() == INDEX.read_bytes()
 
 
 def test_the_widget_works_in_notebook_7(lab):

@@ -1,0 +1,65 @@
+"""Marks each exercise as it is set, as it is solved under its cell, and with a likely mistake."""
+
+import importlib
+
+import pytest
+
+import clove
+from tests.lessons.mistakes import MISTAKES
+from tests.lessons.notebooks import FOLDER, LESSONS, exercises
+
+EXERCISES = [exercise for lesson in LESSONS for exercise in exercises(lesson)]
+
+
+@pytest.fixture(autouse=True)
+def course(monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    return importlib.import_module("course")
+
+
+@pytest.mark.parametrize("name", ["numpy", "jax"])
+@pytest.mark.parametrize("exercise", EXERCISES, ids=lambda exercise: exercise.number)
+def test_only_the_solution_passes(exercise, name, capsys):
+    def verdict(code):
+        capsys.readouterr()
+        exec(code, variables)
+        return capsys.readouterr().out
+
+    right, wrong, advice = MISTAKES[exercise.number]
+    variables = {}
+    with clove.use_backend(name):  # in its own precision, as a student has it
+        exec(exercise.setup, variables)
+        as_set = verdict(exercise.as_set)
+        solved = verdict(exercise.solution + exercise.check)
+        mistaken = verdict(exercise.solution.replace(right, wrong) + exercise.check)
+
+    has_blank = "..." in exercise.as_set or "NotImplementedError" in exercise.as_set
+    assert as_set.startswith("○" if has_blank else "✗")
+    assert solved.startswith("✓")
+    assert mistaken.startswith("✗")
+    assert advice in mistaken
+
+
+def test_every_marker_has_its_exercise(course):
+    assert [exercise.number for exercise in EXERCISES] == list(course.EXERCISES)
+
+
+@pytest.mark.parametrize(
+    ("answers", "words"),
+    [
+        (("1.1", "three", 8), "should be a number"),
+        (("1.1", float("nan"), 8), "came out as nan"),
+        (("1.2", [300, ..., 800]), "waiting for your answer"),
+        (("2.2", "edcba"), "the order that you were given"),
+        (("3.2", lambda G, W: 1 / 0), "ZeroDivisionError"),
+        (("4.1", {}), "Keep the questions"),
+    ],
+)
+def test_an_odd_answer_is_explained_and_does_not_raise(course, answers, words, capsys):
+    course.check(*answers)
+    assert words in capsys.readouterr().out
+
+
+def test_an_unknown_exercise_is_refused(course):
+    with pytest.raises(ValueError, match="as a string"):
+        course.check(1.1, 3, 8)
