@@ -35,7 +35,9 @@ def output_of(f: Callable[..., Any], anonymous: str, /, *args: Any, **kwargs: An
     if node and node.op and node.serial > began and not node.name:
         # Left alone, it would take the name of the variable that the view is assigned to.
         own = getattr(f, "__name__", "")
-        usable = own.isidentifier() and own != node.op.name
+        # The name stands in every derivative, so only a short one will do.
+        usable = own.isidentifier() and len(own) <= len("loss") and own != node.op.name
+        anonymous = "out" if anonymous in parameters_of(f) else anonymous
         written = node.source.target if node.site[:2] != here()[:2] else None
         node.name = written or (own if usable else anonymous)
     return output

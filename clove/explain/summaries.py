@@ -48,6 +48,8 @@ def all_finite(array: Array) -> bool:
 def summarise(array: Array) -> Summary:
     shape, size = tuple(array.shape), math.prod(array.shape)
     numbers = _Numbers(array)
+    if not shape and math.isfinite(value := numbers.array.item()):
+        return _plain_number(value, numbers.dtype)
     matrix = numbers.matrix()
     small = len(shape) <= 2 and all(n <= most for n, most in zip(matrix.shape, _GRID, strict=True))
     if size == 1 or (small and size):
@@ -66,6 +68,30 @@ def summarise(array: Array) -> Summary:
         flag="NaN" if nans else "∞" if infinities else "",
         preview=preview,
         whole=look_closely(array) if size <= _SENT_WHOLE and len(shape) <= 2 else None,
+    )
+
+
+def _plain_number(value: float, dtype: str) -> Summary:
+    """A fast path. A slider redraws dozens of these at each move."""
+    table = Table(rows=1, columns=1, cells=[text := number(value)])
+    whole = Slice(
+        index=[],
+        extent=[1, 1],
+        corner=[0, 0],
+        numbers=table,
+        heat=None,
+        block=[1, 1],
+        statistics=[],
+    )
+    return Summary(
+        shape=[],
+        dtype=dtype,
+        form="number",
+        text=text,
+        range=_between(float(value), float(value)),
+        flag="",
+        preview=table,
+        whole=whole,
     )
 
 

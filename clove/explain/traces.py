@@ -17,6 +17,7 @@ from clove.explain.tangents import push_through
 _MOST_ROWS = 60
 _MOST_PASSES = 3
 _MOST_ADDENDS = 3
+_LONGEST_AMOUNT = 20
 
 
 class TraceRow(TypedDict):
@@ -119,7 +120,9 @@ def _written(terms: list[Term]) -> str:
 
 
 def _brief(array: Array) -> str:
-    return "" if array is None else summarise(array)["text"]
+    """The numbers if they are few, and else the shape: the cards have the rest."""
+    text = "" if array is None else summarise(array)["text"]
+    return text if len(text) <= _LONGEST_AMOUNT else str(tuple(array.shape))
 
 
 def as_text(table: Traces) -> Iterator[str]:

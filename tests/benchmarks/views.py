@@ -75,23 +75,25 @@ def neuron(w, b):
 
 clove.interact(neuron, w=(-3, 3), b=(-3, 3))"""
 # From a key press on the slider, through the kernel, to the frame that shows the new value.
-_TIME_SLIDES = """async (outputs) => {
+_TIME_SLIDES = f"""async (outputs) => {{
   const times = [];
   const value = () => outputs.querySelector("[data-name=w] [data-row=value]").textContent;
-  for (let i = 0; i < 25; i++) {
+  for (let i = 0; i < 25; i++) {{
     const [before, start] = [value(), performance.now()];
-    const press = new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true });
-    outputs.querySelector(".noUi-handle").dispatchEvent(press);
-    while (value() === before) {
-      if (performance.now() - start > 60000) throw new Error("The value did not change.");
-      await new Promise(requestAnimationFrame);
-    }
-    await new Promise((done) => setTimeout(done));
+    const press = new KeyboardEvent("keydown", {{ key: "ArrowRight", bubbles: true }});
+    await new Promise((done, fail) => {{
+      const seen = new MutationObserver(() => value() === before || done(seen.disconnect()));
+      seen.observe(outputs, {{ childList: true, subtree: true }});
+      setTimeout(fail, 60000, new Error("The value did not change."));
+      outputs.querySelector(".noUi-handle").dispatchEvent(press);
+    }});
+    await {_PAINTED};
     times.push(performance.now() - start);
     await jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestKernelInfo();
-  }
+    await {_PAINTED};
+  }}
   return times;
-}"""
+}}"""
 _RERUNS = """\
 tracemalloc.start()
 _outputs, held = [], []

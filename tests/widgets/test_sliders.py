@@ -59,5 +59,5 @@ def test_a_bad_range_is_refused_by_name(span):
 
 
 def test_a_range_for_no_parameter_is_refused():
-    with pytest.raises(TypeError, match="do not fit.*'y'"):
+    with pytest.raises(TypeError, match=r"do not fit.*'y'"):
         clove.interact(lambda x, y: x * y, x=(0, 1))

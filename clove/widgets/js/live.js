@@ -39,10 +39,17 @@ const savedNowRow = (view, card, position) => {
   return { label: "saved", content: [span(`clove-chip clove-${lost}`, lost)] };
 };
 
+/** @type {Row} A large array that nobody holds keeps no gradient either, even if one reached it. */
+const gradientNowRow = (view, card, position) => {
+  const { value, gradient } = view.story.cards[card];
+  if (value !== null || gradient !== null) return gradientRow(view, card, position);
+  return { label: "grad", content: [span("clove-absent", "not kept")] };
+};
+
 export default widgetOf({
   label: "Live graph",
   toolbar: [caption, toggles, zoom, picture],
-  rows: { ...STEPPER.rows, gradient: gradientRow, saved: savedNowRow },
+  rows: { ...STEPPER.rows, gradient: gradientNowRow, saved: savedNowRow },
   panels: [[arraysPanel("gradient")], [sourcePanel]],
   panelsNeedCard: true,
   keys: Object.fromEntries(Object.entries(STEPPER.keys).filter(([key]) => !"iobc".includes(key))),
