@@ -70,17 +70,8 @@ def lost(node: Node) -> Lost:
     return "dropped" if node.dropped else "freed" if node.freed else ""
 
 
-def card(
-    cut: Cut,
-    number: int,
-    names: Names,
-    arrays: Arrays,
-    value: Array,
-    gradient: Array,
-    saved: SavedValues,
-) -> Card:
-    made = _card(cut, number, names, arrays, value, gradient, saved)
-    if rule := rule_behind(cut.items[number].face):
+def _with_lineage(made: Card, node: Node, cut: Cut, names: Names) -> Card:
+    if rule := rule_behind(node):
         origin = rule.origin.node()
         made["derived"] = Derived(
             order=rule.parent.order,
@@ -90,7 +81,7 @@ def card(
     return made
 
 
-def _card(
+def card(
     cut: Cut,
     number: int,
     names: Names,
@@ -102,7 +93,7 @@ def _card(
     node, group = cut.items[number]
     if group is not None:
         single = node.op is not None and not isinstance(node, Junction)
-        return Card(
+        made = Card(
             node=number,
             group=cut.contents(number),
             name=group.name,
@@ -115,11 +106,12 @@ def _card(
             restored=None,
             span=None,
         )
+        return _with_lineage(made, node, cut, names)
     several = isinstance(node, Junction)
     kept = dict(islice(name_saved(node, saved, names).items(), _MOST_HELD))
     slots = (i for i, p in enumerate(node.parents) if p is None and is_array(node.operand(i)))
     constants = {names.operand(node, i): node.operand(i) for i in islice(slots, _MOST_HELD)}
-    return Card(
+    made = Card(
         node=number,
         group=None,
         name=names[node],
@@ -144,6 +136,7 @@ def _card(
         restored=None,
         span=None,
     )
+    return _with_lineage(made, node, cut, names)
 
 
 def snapshot(
