@@ -5,13 +5,7 @@ Run it from the repository's root, with Chromium installed:
     uv run --group test python -m docs.images.debugging
 """
 
-import tempfile
-from pathlib import Path
-
-from playwright.sync_api import sync_playwright
-
-from docs.images.regenerate import shoot
-from tests.browser.lab import open_lab
+from docs.images.regenerate import shoot, take
 from tests.browser.test_analysis import CHECKPOINTS, SIGMOIDS, WHERE, open_panel
 
 
@@ -34,10 +28,4 @@ def screenshots(lab):
 
 
 if __name__ == "__main__":
-    window = {"viewport": {"width": 1240, "height": 1300}, "device_scale_factor": 1.5}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        sync_playwright() as playwright,
-        open_lab(playwright, Path(folder), **window) as lab,
-    ):
-        screenshots(lab)
+    take(screenshots)

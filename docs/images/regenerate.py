@@ -75,8 +75,8 @@ def dot_picture():
     (HERE / "dot-folded.svg").write_bytes(clove.make_dot(logits).pipe("svg"))
 
 
-if __name__ == "__main__":
-    dot_picture()
+def take(screenshots):
+    """Call `screenshots` with a new JupyterLab."""
     window = {"viewport": {"width": 1240, "height": 1300}, "device_scale_factor": 1.5}
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -84,3 +84,8 @@ if __name__ == "__main__":
         open_lab(playwright, Path(folder), **window) as lab,
     ):
         screenshots(lab)
+
+
+if __name__ == "__main__":
+    dot_picture()
+    take(screenshots)

@@ -5,13 +5,10 @@ Run it from the repository's root, with Chromium installed:
     uv run --group test python -m docs.images.views
 """
 
-import tempfile
-from pathlib import Path
+from playwright.sync_api import expect
 
-from playwright.sync_api import expect, sync_playwright
-
-from docs.images.regenerate import shoot
-from tests.browser.lab import Viewer, open_lab
+from docs.images.regenerate import shoot, take
+from tests.browser.lab import Viewer
 from tests.browser.test_views import BOWL, DERIVATIVE, EXPRESSION, FORWARD, TENSOR
 
 LARGE = "E = clove.randn(24, 60, requires_grad=True)\nE[::3].tanh().sum().backward()\n"
@@ -44,10 +41,4 @@ def screenshots(lab):
 
 
 if __name__ == "__main__":
-    window = {"viewport": {"width": 1240, "height": 1300}, "device_scale_factor": 1.5}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        sync_playwright() as playwright,
-        open_lab(playwright, Path(folder), **window) as lab,
-    ):
-        screenshots(lab)
+    take(screenshots)

@@ -14,3 +14,8 @@ def test_no_script_turns_text_into_markup_or_code():
     assert not re.search(
         r"innerHTML|outerHTML|insertAdjacentHTML|eval\(", bundle.script("widget.js")
     )
+
+
+def test_each_other_view_is_as_small():
+    for entry in ("live.js", "sliders.js", "forward.js"):
+        assert len((bundle.script(entry) + bundle.stylesheet()).encode()) < 150_000
