@@ -1,13 +1,14 @@
 """What the lessons share: `check`, which marks an exercise, and a progress bar.
 
-Keep this file and `marking.py` in the same folder as the notebooks.
+Keep this file, `marking.py` and `answers.py` in the same folder as the notebooks.
 """
 
 import traceback
 
 import ipywidgets
+from answers import EXERCISES
 from IPython.display import display
-from marking import EXERCISES, Unanswered, Wrong
+from marking import Unanswered, Wrong
 
 
 def check(exercise, *answers):

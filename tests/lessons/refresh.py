@@ -3,7 +3,7 @@
     python -m tests.lessons.refresh          # every lesson
     python -m tests.lessons.refresh 03 09    # those whose names start so
 
-It prints each lesson's time, its kernel's peak memory and its size on disk.
+It prints each lesson's time, its kernel's CPU time and peak memory, and its size on disk.
 """
 
 import os
@@ -15,22 +15,23 @@ from nbclient import execute
 
 from tests.lessons.notebooks import FOLDER, LESSONS, read
 
-PEAK_MB = """\
+USAGE = """\
 import resource, sys
 per_megabyte = 1 << 20 if sys.platform == "darwin" else 1 << 10
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // per_megabyte)
+used = resource.getrusage(resource.RUSAGE_SELF)
+print(f"{used.ru_utime + used.ru_stime:5.1f} s of CPU {used.ru_maxrss // per_megabyte:4} MB")
 """
 
 
-def run(path, backend):
-    """The lesson at `path` with new outputs, the seconds that it took, and its peak megabytes."""
+def run(path):
+    """The lesson at `path` with new outputs, and a line on the time and memory that it took."""
     lesson = read(path)
-    lesson.cells.append(nbformat.v4.new_code_cell(PEAK_MB))
-    os.environ["CLOVE_BACKEND"] = backend
+    lesson.cells.append(nbformat.v4.new_code_cell(USAGE))
+    os.environ["CLOVE_BACKEND"] = "numpy"
     began = time.perf_counter()
     execute(lesson, cwd=FOLDER, record_timing=False, coalesce_streams=True)
     seconds = time.perf_counter() - began
-    return lesson, seconds, int(lesson.cells.pop().outputs[0].text)
+    return lesson, f"{seconds:5.1f} s {lesson.cells.pop().outputs[0].text.rstrip()}"
 
 
 def drop_widgets(lesson):
@@ -49,10 +50,10 @@ def main(prefixes):
     if not chosen:
         sys.exit(f"No lesson's name starts with {' or '.join(prefixes)}. Give numbers, like 03.")
     for path in chosen:
-        lesson, seconds, megabytes = run(path, "numpy")
+        lesson, usage = run(path)
         drop_widgets(lesson)
         nbformat.write(lesson, path)
-        print(f"{path.stem:24}{seconds:5.1f} s{megabytes:5} MB{path.stat().st_size // 1000:5} kB")
+        print(f"{path.stem:24}{usage}{path.stat().st_size // 1000:5} kB")
 
 
 if __name__ == "__main__":
