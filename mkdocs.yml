@@ -28,6 +28,9 @@ nav:
   - Seeing:
       - stepper.md
       - debugging.md
+      - live.md
+      - modes.md
+      - teaching.md
       - make_dot.md
   - Computing:
       - tensors.md
