@@ -1,5 +1,6 @@
 """`make_dot`: the graph behind some tensors, with what it holds now, as a Graphviz drawing."""
 
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from html import escape
@@ -29,6 +30,15 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return "<drawing of a graph>"  # with no address, a notebook's stored output stays the same
+
+    def _repr_mimebundle_(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        """In a notebook that it does not trust, JupyterLab shows an SVG only inside HTML."""
+        bundle = super()._repr_mimebundle_(*arguments, **options)
+        if picture := bundle.get("image/svg+xml"):
+            source = "data:image/svg+xml;base64," + b64encode(picture.encode()).decode()
+            image = f'<img alt="The graph" style="max-width: none" src="{source}">'
+            bundle["text/html"] = f'<div style="overflow-x: auto">{image}</div>'
+        return bundle
 
     @staticmethod
     def _pipe_lines(engine: str, format: str, lines: Iterable[str], **options: Any) -> bytes:

@@ -58,6 +58,7 @@ def test_it_displays_and_renders_with_no_dot_program(d, tmp_path, monkeypatch, c
     monkeypatch.setenv("PATH", "")
     drawing = clove.make_dot(d)
     assert "<svg" in drawing._repr_mimebundle_()["image/svg+xml"]
+    assert 'src="data:image/svg+xml;base64,' in drawing._repr_mimebundle_()["text/html"]
     assert drawing.copy().pipe("pdf").startswith(b"%PDF")
     assert drawing.render(tmp_path / "g", format="png", cleanup=True) == str(tmp_path / "g.png")
     drawing.render(outfile=tmp_path / "h.svg", cleanup=True)
