@@ -12,3 +12,5 @@ def pytest_collectstart(collector):
     """Compare all text. Pictures differ with the fonts and the version of Graphviz."""
     if isinstance(collector, IPyNbFile):
         collector.skip_compare += ("image/svg+xml", "text/html")
+        # nbval keeps no history, so the kernel calls every cell "cell 1".
+        collector.sanitize_patterns[r"\(cell \d+,"] = "(cell N,"

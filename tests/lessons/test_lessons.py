@@ -2,23 +2,38 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
+import nbformat
 import pytest
 
 from tests.lessons.notebooks import FOLDER, INDEX, LESSONS, read, tags
 
-each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+BETWEEN_LESSONS = """\
+assert clove.get_backend().name == "jax"
+%reset -f
+"""
 
 
-@each_lesson
-def test_a_lesson_runs_on_jax(path):
-    """Float32 changes last digits, so only the cells tagged `nbval-check-output` are compared."""
-    command = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", "-p", "no:cacheprovider"]
-    command += ["--nbval-lax", "--nbval-current-env", path]
+def test_the_lessons_run_on_jax(tmp_path):
+    """Float32 changes last digits, so only the cells tagged `nbval-check-output` are compared.
+
+    The lessons share a kernel, and so its imports and compilations, but no variables.
+    """
+    course = nbformat.v4.new_notebook()
+    for path in LESSONS:
+        course.cells += [*read(path).cells, nbformat.v4.new_code_cell(BETWEEN_LESSONS)]
+    for number, cell in enumerate(course.cells):
+        cell.id = str(number)
+    nbformat.write(course, tmp_path / "course.ipynb")
+    for helper in [*FOLDER.glob("*.py"), FOLDER.parent / "conftest.py"]:
+        shutil.copy(helper, tmp_path)
+
+    command = [sys.executable, "-m", "pytest", "-q", "--nbval-lax", "--nbval-current-env"]
     environment = os.environ | {"CLOVE_BACKEND": "jax"}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -34,7 +49,7 @@ def test_the_lesson_on_backends_says_when_jax_is_missing():
     assert result.stdout.startswith(b"JAX is not installed")
 
 
-@each_lesson
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_a_lesson_is_stored_small_and_with_its_outputs(path):
     lesson = read(path)
     code = [cell for cell in lesson.cells if cell.cell_type == "code"]
