@@ -24,7 +24,7 @@ def front_page() -> str:
     """The README, with a working stepper in place of its screenshot."""
     readme = (Path(__file__).parents[1] / "README.md").read_text()
     readme = re.sub(r"!\[.*\]\(docs/images/stepper.png\)", FRAME, readme)
-    return readme.replace("](docs/", "](")
+    return "---\nhide: [toc, navigation]\n---\n" + readme.replace("](docs/", "](")
 
 
 def example() -> str:
