@@ -139,7 +139,10 @@ class Outline:
             if level is None:
                 # A site keeps only a few frames. One too deep to reach `base` most likely belongs
                 # to the call that goes on after it.
-                calls[number] = calls.get(number + 1) or (stack[-1][2], -1)
+                functions = [name for *_, name in stack if name != "<module>"]
+                whole = functions and len(functions) < len(stack)  # it reaches a cell's top level
+                own = (functions[-1], stack[-1][1] if whole else -1) if functions else None
+                calls[number] = own if whole else calls.get(number + 1) or own
             else:
                 calls[number] = (stack[level - 1][2], stack[level][1]) if level else None
         for call, numbers in groupby(run, calls.get):

@@ -128,3 +128,15 @@ def test_any_node_of_a_random_program_can_be_shown_and_every_step_is_told_once(s
         assert cards == sorted(set(cards), reverse=True)
         assert story["steps"][-1]["position"] == len(graph.nodes)
     json.dumps([story, lay_out(story)], allow_nan=False)
+
+
+def test_a_call_from_a_cells_top_level_is_named_after_the_function():
+    def layer(h):
+        return clove.tanh(h * 2)
+
+    cell = {"layer": layer, "h": scalar()}
+    # IPython compiles each statement by itself.
+    for statement in ["h = layer(h)", "h = h + 1", "loss = h * h"]:
+        exec(statement, cell)
+    found = names(stories_of(cell["loss"]).first())
+    assert "layer()" in found and "<module>()" not in found
