@@ -31,7 +31,7 @@ def _peel(level: Level, value: Any) -> Any:
     return as_tensor(snapshot(value._data)) if level.owns(value) else value
 
 
-def _directions(structure: Any, tree: Any, models: Sequence[Tensor], what: str) -> list[Any]:
+def checked_directions(structure: Any, tree: Any, models: Sequence[Tensor], what: str) -> list[Any]:
     """Tangents or cotangents, checked against the tensors that they go with."""
     directions = []
     for data, model in zip(leaves_like(structure, tree, f"The {what}s"), models, strict=True):
@@ -63,7 +63,7 @@ def run_reverse(
     values = [_peel(level, output) for output in outputs]
 
     def pull(cotangent: Any) -> Any:
-        directions = _directions(out_structure, cotangent, values, "cotangent")
+        directions = checked_directions(out_structure, cotangent, values, "cotangent")
         seeds = [(root, g) for root, g in zip(roots, directions, strict=True) if root is not None]
         gradients = pull_back(
             seeds,
@@ -156,7 +156,7 @@ def jvp(
         )
     leaves, structure = flatten(tuple(primals))
     values = variables(leaves)
-    directions = _directions(structure, tuple(tangents), values, "tangent")
+    directions = checked_directions(structure, tuple(tangents), values, "tangent")
     with Forward("jvp") as level:
         inputs = [wrap(snapshot(x), level, v) for x, v in zip(values, directions, strict=True)]
         result, aux = with_aux(f(*structure.unflatten(inputs)), has_aux)

@@ -1,7 +1,6 @@
 """`step_backward`: a backward pass to walk through, in a notebook or from Python."""
 
 import gc
-import operator
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,15 +17,11 @@ from clove.explain.narration import Narrator
 from clove.explain.recording import Recording
 from clove.explain.step import Step
 from clove.widgets.answers import Answers
-from clove.widgets.export import Exportable, Question
+from clove.widgets.export import Question
 from clove.widgets.progress import Progress
-from clove.widgets.viewer import Viewer
+from clove.widgets.steppable import OutOfRange, Steppable
 
 Until: TypeAlias = str | Tensor | Callable[[Step], Any] | None
-
-
-class OutOfRange(IndexError, traitlets.TraitError):
-    """A `TraitError` too, since only that makes traitlets undo a change that a page has sent."""
 
 
 def step_backward(t: Tensor, gradient: Any = None, *, fold: bool | None = None) -> "Stepper":
@@ -61,11 +56,9 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-class Stepper(Exportable, Viewer):
+class Stepper(Steppable[Step]):
     """A recorded backward pass, and a position in it. Get one from `step_backward`."""
 
-    position = traitlets.Int(0).tag(sync=True)
-    """How many steps are done, from 0 to `len(self)`."""
     breakpoints = traitlets.List(traitlets.Int()).tag(sync=True)
     """The steps at which `run()` and the page's Continue stop, in order."""
 
@@ -84,23 +77,11 @@ class Stepper(Exportable, Viewer):
     def _recording(self) -> Recording:
         return self._narrator.recording
 
-    def __len__(self) -> int:
-        return self._length
-
-    def __bool__(self) -> bool:
-        return True  # even with no steps: ipywidgets tests a widget's truth to see if there is one
+    def _step_at(self, position: int) -> Step:
+        return Step(self._narrator, position)
 
     def __repr__(self) -> str:
         return f"<backward pass from {self._root}: step {self.position} of {len(self)}>"
-
-    @traitlets.validate("position")
-    def _check_position(self, proposal: Any) -> int:
-        if not 0 <= proposal.value <= len(self):
-            raise OutOfRange(
-                f"There is no position {proposal.value}: choose one from 0 (before the first step) "
-                f"to {len(self)} (after the last)."
-            )
-        return proposal.value
 
     @traitlets.validate("selected")
     def _check_selected(self, proposal: Any) -> int | None:
@@ -116,19 +97,6 @@ class Stepper(Exportable, Viewer):
         if wrong := [k for k in proposal.value if not 1 <= k <= len(self)]:
             raise OutOfRange(f"There is no step {wrong[0]} to stop at: choose 1 to {len(self)}.")
         return sorted(set(proposal.value))
-
-    def seek(self, k: int) -> Step | None:
-        """Go to just after step `k`, and return that step; at 0, the start, None."""
-        self.position = operator.index(k)
-        return Step(self._narrator, self.position) if self.position else None
-
-    def step(self) -> Step | None:
-        """Take the next step, and return it. At the end, stay there."""
-        return self.seek(min(self.position + 1, len(self)))
-
-    def back(self) -> Step | None:
-        """Undo one step, and return the one before it. At the start, stay there."""
-        return self.seek(max(self.position - 1, 0))
 
     def run(self, until: Until = None) -> Step | None:
         """Step until `until` is met, and return the last step taken.
@@ -155,7 +123,7 @@ class Stepper(Exportable, Viewer):
         """The steps whose name or operation contains `text`, in any case, in the pass's order."""
         if not isinstance(text, str):
             raise TypeError(f"`find` needs part of a name or operation, not {type(text).__name__}.")
-        steps = (Step(self._narrator, k) for k in range(1, len(self) + 1))
+        steps = (self._step_at(k) for k in range(1, len(self) + 1))
         wanted = _plain(text)
         return [step for step in steps if wanted in _plain(step.name) or wanted in _plain(step.op)]
 
@@ -180,7 +148,7 @@ class Stepper(Exportable, Viewer):
     def _meeting(self, until: Until, after: int, progress: Progress) -> Iterator[int]:
         met, ahead = self._condition(until), range(after + 1, len(self) + 1)
         tried = progress.count(ahead, "Looking", len(ahead))
-        return (k for k in tried if met(Step(self._narrator, k)))
+        return (k for k in tried if met(self._step_at(k)))
 
     def _condition(self, until: Until) -> Callable[[Step], Any]:
         if until is None:

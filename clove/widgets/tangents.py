@@ -1,10 +1,7 @@
 """`step_forward`: forward mode to walk through, with reverse mode beside it for comparison."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-
-import traitlets
 
 from clove.core.graph import Graph
 from clove.core.node import Junction, Node
@@ -18,13 +15,11 @@ from clove.explain.narration import Narrator
 from clove.explain.recording import Recording
 from clove.explain.story import Stories
 from clove.explain.traces import as_text, traces
-from clove.transforms.derivatives import _directions
+from clove.transforms.derivatives import checked_directions
 from clove.transforms.trees import flatten, named_after, variables
 from clove.widgets import bundle
 from clove.widgets.answers import Answers, Scene
-from clove.widgets.export import Exportable
-from clove.widgets.stepper import OutOfRange
-from clove.widgets.viewer import Viewer
+from clove.widgets.steppable import Steppable
 
 
 def step_forward(
@@ -46,7 +41,7 @@ def step_forward(
         )
     given, structure = flatten(tuple(primals))
     values = variables(given)
-    directions = _directions(structure, tuple(tangents), values, "tangent")
+    directions = checked_directions(structure, tuple(tangents), values, "tangent")
     names = _input_names(f, structure.paths(), len(primals))
     inputs = [named_leaf(name, innermost(x)) for name, x in zip(names, values, strict=True)]
     seeds = {tape_node(x): innermost(v) for x, v in zip(inputs, directions, strict=True)}
@@ -100,12 +95,10 @@ class _ForwardAnswers(Answers):
         return super().scene(opened, *args, **details)
 
 
-class ForwardStepper(Exportable, Viewer):
+class ForwardStepper(Steppable[ForwardStep]):
     """A forward-mode pass, and a position in it. Get one from `step_forward`."""
 
     _esm = bundle.script("forward.js")
-    position = traitlets.Int(0).tag(sync=True)
-    """How many steps are done, from 0 to `len(self)`."""
 
     def __init__(self, forward: ForwardPass, fold: bool | None = None) -> None:
         self._length = len(forward.operations)
@@ -116,40 +109,18 @@ class ForwardStepper(Exportable, Viewer):
     def _forward(self) -> ForwardPass:
         return self._answers.forward
 
-    def __len__(self) -> int:
-        return self._length
-
-    def __bool__(self) -> bool:
-        return True  # even with no steps: ipywidgets tests a widget's truth to see if there is one
+    def _step_at(self, position: int) -> ForwardStep:
+        return ForwardStep(self._forward, position)
 
     def __repr__(self) -> str:
         return f"<forward pass to {self._root}: step {self.position} of {len(self)}>"
-
-    @traitlets.validate("position")
-    def _check_position(self, proposal: Any) -> int:
-        if proposal.value not in range(len(self) + 1):
-            raise OutOfRange(f"There is no position {proposal.value}: choose 0 to {len(self)}.")
-        return proposal.value
-
-    def seek(self, k: int) -> ForwardStep | None:
-        """Go to just after step `k`, and return that step; at 0, the start, None."""
-        self.position = operator.index(k)
-        return ForwardStep(self._forward, self.position) if self.position else None
-
-    def step(self) -> ForwardStep | None:
-        """Take the next step, and return it. At the end, stay there."""
-        return self.seek(min(self.position + 1, len(self)))
-
-    def back(self) -> ForwardStep | None:
-        """Undo one step, and return the one before it. At the start, stay there."""
-        return self.seek(max(self.position - 1, 0))
 
     def run(self, until: str | Callable[[ForwardStep], Any] | None = None) -> ForwardStep | None:
         """Step until `until` is met, or else to the end, and return the last step taken.
 
         `until` may be `"nonfinite"`, a name, or a function of a step.
         """
-        ahead = (ForwardStep(self._forward, k) for k in range(self.position + 1, len(self) + 1))
+        ahead = (self._step_at(k) for k in range(self.position + 1, len(self) + 1))
         if until is None:
             return self.seek(len(self))
         if until == "nonfinite":

@@ -32,7 +32,7 @@ def test_steps_go_from_the_inputs_to_the_output():
     assert str(s.seek(2)).endswith("\n    11 = 1 × 5 + 3 × 2")
     assert s.back().value.item() == pytest.approx(math.log(2))
     assert s.run(lambda step: step.op == "sin").position == 4
-    with pytest.raises(IndexError, match="0 to 5"):
+    with pytest.raises(IndexError, match=r"no position 6.* from 0 .* to 5"):
         s.seek(6)
 
 
