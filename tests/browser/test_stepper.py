@@ -198,3 +198,28 @@ def test_a_still_picture_takes_over_when_there_is_no_kernel(lab, viewer):
         expect(reopened.locator(".clove-still img")).to_be_visible()
         expect(reopened.locator(".clove-still img")).not_to_have_js_property("naturalWidth", 0)
         expect(reopened.locator(".clove-viewer")).to_have_count(0)
+
+
+def test_far_cards_of_a_crowded_picture_come_back_for_the_camera_the_keys_and_the_svg(lab):
+    viewer = lab.show(
+        "x = clove.array(2.0, requires_grad=True)\n"
+        "y = sum([x] * 70, 0 * x) * 12.5\n"
+        "clove.step_backward(y, fold=False)"
+    )
+    oldest = viewer.root.locator(".clove-card").first
+    expect(viewer.card("y")).to_be_visible()
+    expect(oldest).to_be_hidden()
+    viewer.root.press("End")
+    viewer.root.press("Home")
+    viewer.card("y").press("ArrowDown")
+    expect(viewer.root.locator(".clove-card:focus")).to_be_in_viewport()
+    expect(viewer.card("y")).not_to_be_focused()
+    viewer.root.press("End")
+    with lab.page.expect_download() as download:
+        viewer.press("Save as SVG")
+    picture = download.value.path().read_text()
+    assert picture.count(">875<") == viewer.card("x").count()  # 70 × 12.5, on every copy
+    viewer.press("Fit")
+    expect(viewer.root.locator(".clove-card:visible")).to_have_count(
+        viewer.root.locator(".clove-card").count()
+    )

@@ -110,10 +110,13 @@ def test_sliders_change_numbers_in_place_and_descent_is_plotted(lab):
     expect(shown(viewer, "w", "gradient")).to_have_text("8")
     viewer.press("Back")
     places = viewer.root.evaluate(PLACES)
+    card, labels = viewer.card("error").element_handle(), viewer.root.locator(".clove-sent")
     slide(outputs, 0, -1.23)
     expect(shown(viewer, "error", "value")).to_have_text("-5.46")
     expect(viewer.status).to_have_text("Step 3 of 4")
     assert viewer.root.evaluate(PLACES) == places
+    assert card.evaluate("(card) => card.isConnected")
+    expect(labels.filter(has_text="-10.9").first).to_be_visible()  # twice the error
     for _ in range(3):
         outputs.get_by_role("button", name="descend").click()
     # Each step multiplies the error by 1 - 2 * 0.02 * (2² + 1²).

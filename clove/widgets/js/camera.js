@@ -45,6 +45,7 @@ export class Camera extends EventTarget {
   x = 0;
   y = 0;
   scale = 1;
+  gliding = false;
   /** The frame's size. Asking the frame itself at every step would force a layout. */
   room = { width: 0, height: 0 };
 
@@ -66,7 +67,7 @@ export class Camera extends EventTarget {
    * @param {boolean} glide
    */
   moveTo(x, y, glide) {
-    [this.x, this.y] = [x, y];
+    [this.x, this.y, this.gliding] = [x, y, glide];
     this.frame.classList.toggle("clove-gliding", glide);
     this.world.style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${this.scale})`;
     this.dispatchEvent(new Event("move"));

@@ -50,72 +50,77 @@ function createCard(view, box, rows) {
   view.follow(["breakpoints"], () => {
     const end = turn ?? 0;
     const start = timeline.stops.findLast((stop) => stop < end) ?? 0;
-    const marked = host.get("breakpoints").some((each) => start < each && each <= end);
-    element.classList.toggle("clove-breakpoint", marked);
+    const stops = host.get("breakpoints").some((each) => start < each && each <= end);
+    element.classList.toggle("clove-breakpoint", stops);
   });
 
-  view.follow(["position", "selected"], () => {
-    const position = host.get("position");
-    const current = timeline.current(position) === box.card;
+  let marked = "";
+  /** @param {{position: number, current: number, selected: number | null}} now */
+  const mark = (now) => {
+    const current = now.current === box.card;
+    const done = timeline.hasRun(box.card, now.position);
+    const selected = !card.group && now.selected === card.node;
+    const failed = current && Boolean(timeline.step(now.position)?.error);
+    const state = `${current} ${done} ${selected} ${failed}`;
+    if (state === marked) return;
+    marked = state;
     element.classList.toggle("clove-current", current && story.mode !== "present");
-    element.classList.toggle("clove-done", timeline.hasRun(box.card, position));
-    element.classList.toggle("clove-selected", !card.group && host.get("selected") === card.node);
-    element.classList.toggle("clove-failed", current && Boolean(timeline.step(position)?.error));
+    element.classList.toggle("clove-done", done);
+    element.classList.toggle("clove-selected", selected);
+    element.classList.toggle("clove-failed", failed);
     // One Tab stop for all cards; the up and down arrows move among them.
-    if (element.tabIndex !== (current ? 0 : -1)) element.tabIndex = current ? 0 : -1;
-  });
+    element.tabIndex = current ? 0 : -1;
+  };
 
-  let drawn = "";
+  let drawn = { state: "", story };
   const drawRows = () => {
     const position = host.get("position");
     const { array, partial } = timeline.gradient(box.card, position);
     // A step changes a few cards out of hundreds, so the rest keep their elements.
     const awaited = timeline.awaited(box.card, position).length;
     const state = String([array, partial, awaited, timeline.savedState(box.card, position)]);
-    if (state === drawn) return;
-    drawn = state;
-    body.replaceChildren(
-      ...box.rows.map(([name, height]) => {
-        const { label, content } = rows[name](view, box.card, position);
-        const row = div("clove-row", span("clove-label", label), div("clove-content", ...content));
-        row.dataset.row = name;
-        row.style.height = `${height}px`;
-        return row;
-      }),
-    );
+    if (state === drawn.state && view.story === drawn.story) return;
+    const samePass = view.story === drawn.story;
+    drawn = { state, story: view.story };
+    box.rows.forEach(([name, height], index) => {
+      const old = body.children[index];
+      if (old && samePass && name === "value") return; // no step changes a value
+      const { label, content } = rows[name](view, box.card, position);
+      const row = div("clove-row", span("clove-label", label), div("clove-content", ...content));
+      row.dataset.row = name;
+      row.style.height = `${height}px`;
+      if (!old) body.append(row);
+      // `isEqualNode` does not see what is painted on a canvas.
+      else if (!row.isEqualNode(old) || row.querySelector("canvas")) old.replaceWith(row);
+    });
   };
   drawRows();
-  return { element, drawRows };
+  return { element, mark, drawRows };
 }
 
 /**
  * @param {View} view
  * @param {Record<string, Row>} rows
- * @param {HTMLElement} frame
  */
-export function createCards(view, rows, frame) {
+export function createCards(view, rows) {
   // Any view may be of a derivative's graph.
   const all = { derived: derivedRow, ...rows };
   const made = view.layout.boxes.map((box) => createCard(view, box, all));
   const cards = made.map(({ element }) => element);
+  view.follow(["position", "selected"], () => {
+    const [position, selected] = [view.host.get("position"), view.host.get("selected")];
+    const now = { position, selected, current: view.timeline.current(position) };
+    for (const { mark } of made) mark(now);
+  });
   // Every copy of a shared weight changes at each step, so in a large picture the cards that are
   // out of the frame catch up only as they come near.
-  const near = new Set(made);
-  const watcher = new IntersectionObserver(
-    (entries) => {
-      for (const { target, isIntersecting } of entries) {
-        const card = made[cards.indexOf(/** @type {HTMLButtonElement} */ (target))];
-        near[isIntersecting ? "add" : "delete"](card);
-        if (isIntersecting) card.drawRows();
-      }
-    },
-    { root: frame, rootMargin: "200px" },
-  );
-  if (view.story.folded || cards.length > 60) for (const card of cards) watcher.observe(card);
-  view.signal.addEventListener("abort", () => watcher.disconnect());
-  view.on(["position"], () => {
-    for (const card of near) card.drawRows();
+  view.on(["position", "scene"], () => {
+    for (const { element, drawRows } of made)
+      if (!element.classList.contains("clove-far")) drawRows();
   });
+  view.commands.catchUp = () => {
+    for (const { drawRows } of made) drawRows();
+  };
 
   /** @param {number} offset */
   const moveFocus = (offset) => {
@@ -124,9 +129,16 @@ export function createCards(view, rows, frame) {
       focused < 0
         ? cards.find((card) => card.tabIndex === 0)
         : cards.at((focused + offset) % cards.length);
+    // A far card may not be displayed, and then it could not take the focus.
+    next?.classList.add("clove-sought");
     next?.focus({ preventScroll: true });
+    next?.classList.remove("clove-sought");
   };
   view.commands.previousCard = () => moveFocus(-1);
   view.commands.nextCard = () => moveFocus(1);
-  return cards;
+  return made.map(({ element, drawRows }, index) => ({
+    area: view.layout.boxes[index],
+    elements: [element],
+    approach: drawRows,
+  }));
 }

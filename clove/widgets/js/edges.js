@@ -1,8 +1,9 @@
 // Draws the edges: grey as the values went forward, and coloured as each gradient travels back.
 // In forward mode, tangents travel the way that the values went.
 
-/** @import { Route, Summary, View } from "./types.js" */
+/** @import { Route, View } from "./types.js" */
 
+import { around } from "./camera.js";
 import { div, span, svg } from "./dom.js";
 
 const TRAVEL = { duration: 520, easing: "cubic-bezier(0.3, 0, 0.2, 1)" };
@@ -35,12 +36,18 @@ function travel(flow, spark, arriving, forward) {
 }
 
 /**
- * @param {Summary} sent
- * @param {Route} route
+ * @param {View} view
+ * @param {number} edge
+ * @param {number} sent The array that crosses it.
  */
-function labelFor(sent, { label: [x, y], text }) {
-  const label = span(sent.flag ? "clove-sent clove-nonfinite" : "clove-sent", text);
+function labelFor(view, edge, sent) {
+  const label = span("clove-sent");
+  const [x, y] = view.layout.routes[edge].label;
   label.style.cssText = `left: ${x}px; top: ${y}px`;
+  view.follow(["scene"], () => {
+    label.textContent = view.layout.routes[edge].text;
+    label.classList.toggle("clove-nonfinite", Boolean(view.story.arrays[sent].flag));
+  });
   return label;
 }
 
@@ -50,7 +57,7 @@ function labelFor(sent, { label: [x, y], text }) {
  * @param {number} edge
  */
 function createEdge(view, route, edge) {
-  const { story, host, timeline } = view;
+  const { story, timeline } = view;
   const coordinates = (route.path.match(/-?[\d.]+/g) ?? []).map(Number);
   const flow = svg("path", { class: "clove-flow", d: route.path, pathLength: 1 });
   const forward = story.mode === "forward";
@@ -69,30 +76,40 @@ function createEdge(view, route, edge) {
   );
 
   const crossing = timeline.crossings.get(edge);
-  const labels = crossing && route.text ? [labelFor(story.arrays[crossing.send.sent], route)] : [];
+  const labels = crossing && route.text ? [labelFor(view, edge, crossing.send.sent)] : [];
   const turn = timeline.crossedAt(edge);
-  let previous = Infinity;
-  view.follow(["position"], () => {
-    const position = host.get("position");
+  let drawn = "";
+  /** @param {number} position */
+  const draw = (position) => {
     const when = position < turn ? "ahead" : position === turn ? "now" : "past";
-    if (group.dataset.when !== when)
-      for (const each of [group, ...labels]) each.dataset.when = when;
-    if (when === "now" && previous < position) travel(flow, spark, [head, ...labels], forward);
-    previous = position;
-  });
+    if (when !== drawn) for (const each of [group, ...labels]) each.dataset.when = when;
+    if (when === "now" && drawn === "ahead") travel(flow, spark, [head, ...labels], forward);
+    drawn = when;
+  };
   view.follow(["tint"], () => {
     const colour = view.tint?.(story.cards[story.edges[edge].operand].node) ?? "";
     group.classList.toggle("clove-tinted", colour !== "");
     group.style.setProperty("--tint", colour);
   });
-  return { group, labels };
+  // A curve stays among its control points.
+  const points = coordinates.flatMap((x, index) =>
+    index % 2 ? [] : { x, y: coordinates[index + 1], width: 0, height: 0 },
+  );
+  return { group, labels, draw, area: around(points) };
 }
 
 /** @param {View} view */
 export function createEdges(view) {
   const { width, height, routes } = view.layout;
   const edges = routes.map((route, edge) => createEdge(view, route, edge));
+  view.follow(["position"], () => {
+    const position = view.host.get("position");
+    for (const { draw } of edges) draw(position);
+  });
   const lines = svg("svg", { class: "clove-edges", width, height, "aria-hidden": "true" });
   lines.append(...edges.map((edge) => edge.group));
-  return [lines, div("clove-sents", ...edges.flatMap((edge) => edge.labels))];
+  return {
+    layers: [lines, div("clove-sents", ...edges.flatMap((edge) => edge.labels))],
+    parts: edges.map(({ group, labels, area }) => ({ area, elements: [group, ...labels] })),
+  };
 }

@@ -23,16 +23,17 @@ export function createOverview({ layout, host, timeline, follow }, camera) {
       "aria-hidden": "true",
     },
     lens,
-    ...layout.routes.map((route) => svg("path", { d: route.path })),
+    svg("path", { d: layout.routes.map((route) => route.path).join("") }),
     ...boxes,
   );
   map.style.width = `${Math.max(90, (44 * width) / height)}px`;
 
   follow(["position"], () => {
     const position = host.get("position");
+    const current = timeline.current(position);
     layout.boxes.forEach(({ card }, index) => {
       const reached = timeline.gradient(card, position).array !== null;
-      const state = timeline.current(position) === card ? "current" : reached ? "reached" : "ahead";
+      const state = card === current ? "current" : reached ? "reached" : "ahead";
       if (boxes[index].dataset.state !== state) boxes[index].dataset.state = state;
     });
   });

@@ -7,6 +7,7 @@ import { around, Camera, READABLE, steerWithPointer } from "./camera.js";
 import { createCards } from "./cards.js";
 import { clamp, div } from "./dom.js";
 import { createEdges } from "./edges.js";
+import { markFar } from "./horizon.js";
 import { createKey, createLink } from "./lineage.js";
 import { createOverview } from "./overview.js";
 
@@ -50,13 +51,17 @@ function focused({ story, layout, timeline, focus }) {
 export function createStage(view, rows) {
   const { layout, commands } = view;
   const frame = div("clove-frame");
-  const cards = createCards(view, rows, frame);
-  const world = div("clove-world", ...createLink(view, cards), ...cards, ...createEdges(view));
-  // Lets the browser skip the cards that are out of the frame.
-  world.classList.toggle("clove-crowded", cards.length > 60);
+  const placed = createCards(view, rows);
+  const cards = placed.flatMap((card) => card.elements);
+  const edges = createEdges(view);
+  const world = div("clove-world", ...createLink(view, cards), ...cards, ...edges.layers);
+  // A crowded picture displays only the cards and edges that are near the frame.
+  const crowded = cards.length > 60;
+  world.classList.toggle("clove-crowded", crowded);
   world.classList.toggle("clove-slim", view.story.folded);
   frame.append(world);
   const camera = new Camera(frame, world, layout);
+  if (crowded || view.story.folded) markFar(camera, [...placed, ...edges.parts]);
   let earlier = cameras.get(view.events);
   cameras.set(view.events, camera);
   const overview = createOverview(view, camera);

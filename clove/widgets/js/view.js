@@ -112,13 +112,33 @@ export function within(view, signal) {
 }
 
 /**
- * Calls `build` now and for each new scene, with a view that ends when that scene does.
+ * All that a picture is drawn from, except for the numbers in it.
+ * @param {View} view
+ */
+function shapeOf({ story, layout }) {
+  const { edges, opened, root, seed } = story;
+  const cards = story.cards.map((card) => ({ ...card, span: null })); // only panels show source
+  const steps = story.steps.map(({ card, position, error, sends }) => [
+    [card, position, error],
+    sends.map(({ edge, sent, total }) => [edge, sent, total]),
+  ]);
+  const routes = layout.routes.map(({ path, label, text }) => [path, label, text !== ""]);
+  return JSON.stringify([cards, edges, opened, root, seed, steps, layout.boxes, routes]);
+}
+
+/**
+ * Calls `build` now and for each scene of a new shape, with a view that ends when that shape does.
+ * If only the numbers change, what was built stays, and must follow "scene" to show them.
  * @param {View} view
  * @param {(view: View) => void} build
  */
-export function forEachScene(view, build) {
+export function forEachShape(view, build) {
   let life = new AbortController();
+  let built = "";
   view.follow(["scene"], () => {
+    const shape = shapeOf(view);
+    if (shape === built && !view.focus) return;
+    built = shape;
     life.abort();
     life = new AbortController();
     build(within(view, life.signal));

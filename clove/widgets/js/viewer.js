@@ -7,7 +7,7 @@ import { createMessages } from "./messages.js";
 import { navigate } from "./navigation.js";
 import { createStage } from "./stage.js";
 import { createTabs } from "./tabs.js";
-import { createView, forEachScene } from "./view.js";
+import { createView, forEachShape } from "./view.js";
 
 /**
  * @typedef {object} Parts
@@ -50,11 +50,14 @@ export function createViewer(scene, parts, world, signal) {
   view.commands.deselect = () => host.set("selected", null);
   const panels = div("clove-panels");
   // Panels that shrank at the foot of a notebook would scroll the buttons from under the pointer.
-  host.watch(
-    "position",
-    () => panels.style.setProperty("min-height", `${panels.offsetHeight}px`),
-    signal,
-  );
+  // Their height is noted as it changes, since asking for it at a step would force a layout.
+  let height = 0;
+  const sizing = new ResizeObserver(([{ borderBoxSize }]) => {
+    height = borderBoxSize[0].blockSize;
+  });
+  sizing.observe(panels);
+  signal.addEventListener("abort", () => sizing.disconnect());
+  view.on(["position"], () => panels.style.setProperty("min-height", `${height}px`));
   panels.append(...parts.panels.map((tabs) => createTabs(view, tabs)));
   view.follow(["selected"], () => {
     panels.hidden = Boolean(parts.panelsNeedCard) && host.get("selected") === null;
@@ -74,7 +77,7 @@ export function createViewer(scene, parts, world, signal) {
     div("clove-theatre", stage, messages.element),
     panels,
   );
-  forEachScene(view, (scenic) => {
+  forEachShape(view, (scenic) => {
     // The keys must go on working when the card that had the focus is gone.
     if (stage.matches(":focus-within")) element.focus({ preventScroll: true });
     stage.replaceChildren(createStage(scenic, parts.rows));

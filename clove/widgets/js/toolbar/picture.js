@@ -108,9 +108,8 @@ function trace(element, place) {
  * @param {Element} viewer
  */
 function photograph(view, viewer) {
-  // In a large picture the cards outside the frame lag behind, until they are all made anew.
-  if (view.story.folded || viewer.querySelector(".clove-crowded"))
-    view.show({ story: view.story, layout: view.layout, extras: {} }, view.focus);
+  // In a large picture the cards outside the frame lag behind.
+  view.commands.catchUp();
   const world = /** @type {HTMLElement} */ (viewer.querySelector(".clove-world"));
   const crowded = world.classList.contains("clove-crowded");
   world.classList.remove("clove-crowded");
