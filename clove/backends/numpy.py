@@ -34,6 +34,7 @@ _DIRECT: dict[str, Callable[..., Array]] = {
     "negative": operator.neg,
     # Before NumPy 2.2, `**` ignored the dtype of a 0-d exponent.
     "pow": lambda x, y: x**y if type(y) in (int, float) else np.power(x, y),
+    "matmul": lambda x, y: x.dot(y) if x.ndim == 2 == y.ndim else x @ y,
     "sum": np.add.reduce,
     "max": np.maximum.reduce,
     "min": np.minimum.reduce,

@@ -171,7 +171,7 @@ class Pass:
         except Exception as error:
             error.add_note(_whereabouts(node))
             raise
-        contributions = unreduced
+        contributions, arrived = unreduced, self.arrived
         for i, share in enumerate(unreduced):
             if share is None:
                 continue
@@ -179,16 +179,15 @@ class Pass:
             if share.shape != parent.shape or share.dtype is not parent.dtype:
                 contributions = list(contributions) if contributions is unreduced else contributions
                 contributions[i] = share = fit_gradient(share, parent.shape, parent.dtype)
-            self._send(parent, share)
+            arrived[parent] = arrived[parent] + share if parent in arrived else share
 
         turn = None
         if self.watched:
             turn = Turn(node, g, saved, unreduced, contributions, recomputed)
             if thread.mode.anomaly:
                 thread.mode.anomaly(turn)
-        if not self.retain:
-            node.freed = bool(saved)
-            node.saved = node.segment = None
+        if not self.retain and (saved or node.segment):
+            node.saved, node.segment, node.freed = None, None, bool(saved)
         return turn
 
     def _add_in_place(self, node: Any, g: Array, saved: Saved) -> list[Array]:
@@ -227,7 +226,7 @@ class Pass:
             return self._commit()
 
     def _commit(self) -> list[Tensor]:
-        totals, previews = {}, {}
+        totals, previews = {}, []
         for node, g in self.gradients.items():
             tensor = node.owner()
             if tensor is not None and tensor._tag is node:
@@ -238,12 +237,12 @@ class Pass:
                 g = total._data
             elif node.grad_preview is not None:
                 g = node.grad_preview + innermost(g)
-            if node.keeps:
-                previews[node] = innermost(g) if self.traced else g
+            previews.append(innermost(g) if self.traced else g)
         # One call into C, which Ctrl-C cannot cut in two.
         deque(map(setattr, totals, repeat("_grad"), totals.values()), 0)
-        for node, preview in previews.items():
-            node.grad_preview = preview
+        for node, preview in zip(self.gradients, previews, strict=True):
+            if node.keeps:
+                node.grad_preview = preview
         return [*totals]
 
 

@@ -95,9 +95,8 @@ def binary(op: Operation, plain: Callable[[Any, Any], Tensor]) -> Callable[..., 
             out = None
         if out is None:
             return general(x, y)  # which fails in the same way, and says why
-        cut = (left is None and a is not x and x._cuts) or (
-            right is None and b is not y and y._cuts
-        )
+        # Only a constant tensor can have come through `detach` or `no_grad`.
+        cut = (not left and a is not x and x._cuts) or (not right and b is not y and y._cuts)
         if not (differentiable and (left or right)) or level.rank < mode.floor:
             noted = differentiable and (left or right or cut)
             return mark(wrap(out), (x, y), (left, right), "no_grad") if noted else wrap(out)

@@ -128,7 +128,10 @@ class Reverse(Level):
         else:
             node = Node(op, parents, settings, out.shape, out.dtype, site, mode.scope)
         node.saved, node.cuts = op.save(parents, values, out), cuts
-        node.given = {i: values[i] for i, p in enumerate(parents) if not (p and p.op)} or None
+        for i, parent in enumerate(parents):
+            if parent is None or parent.op is None:
+                node.given = node.given or {}
+                node.given[i] = values[i]
         return self._outputs(node, out, mode) if several else self.own(node, out, mode)
 
     def own(self, node: Node, out: Array, mode: Mode) -> Tensor:

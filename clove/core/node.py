@@ -162,7 +162,7 @@ def ancestors(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None)
     found = list(seen)
     for node in found:  # which grows as we go
         for parent in node.parents:
-            if parent is not None and parent not in seen and not (stop and stop(parent)):
+            if parent is not None and parent not in seen and (stop is None or not stop(parent)):
                 seen.add(parent)
                 found.append(parent)
     return sorted(found, key=_age)

@@ -113,7 +113,7 @@ class Operation:
         self.rules = [rule and Rule(rule, self.operands) for rule in rules]
         self.differentiable = any(rules)
         simple = [
-            (r.function, r.pick, i)
+            (i, r.function, r.slots)
             for i, r in enumerate(self.rules)
             if r and not r.keywords and r.rest < 0
         ]
@@ -201,10 +201,17 @@ class Operation:
         self, node: Node, g: Array, saved: Saved, wanted: Sequence[Node | None]
     ) -> list[Array]:
         """The vector-Jacobian product: a gradient for each operand in `wanted`, else None."""
-        gradients = []
+        gradients: list[Array] = []
         if len(wanted) == len(self._simple_rules):
-            for function, pick, i in self._simple_rules:
-                gradients.append(wanted[i] and function(g, *pick(saved)))
+            for i, function, slots in self._simple_rules:  # a call with `*` takes twice as long
+                if wanted[i] is None:
+                    gradients.append(None)
+                elif not slots:
+                    gradients.append(function(g))
+                elif len(slots) == 1:
+                    gradients.append(function(g, saved[slots[0]]))
+                else:
+                    gradients.append(function(g, *map(saved.__getitem__, slots)))
         else:
             for i, parent in enumerate(wanted):
                 gradients.append(

@@ -25,7 +25,9 @@ def kept_shape(shape: Shape, axis: tuple[int, ...]) -> Shape:
 def spread(g: Array, axis: tuple[int, ...], shape: Shape) -> Array:
     """Copy the result of a reduction over `axis` back to each place that it came from."""
     kept = kept_shape(shape, axis)
-    if (1,) * (len(kept) - g.ndim) + g.shape != kept:  # broadcasting adds leading axes by itself
+    if (
+        g.shape and (1,) * (len(kept) - g.ndim) + g.shape != kept
+    ):  # broadcasting adds leading axes by itself
         g = reshape(g, shape=kept)
     return broadcast_to(g, shape=shape)
 

@@ -42,15 +42,14 @@ _is_users = _IsUsers()
 def here(skip: int = 1) -> Site:
     """The site of the running operation. The nearest `skip` frames are known to be Clove's."""
     frame: Any = sys._getframe(skip)
-    while not _is_users[frame.f_code.co_filename] and frame.f_back:
+    while not _is_users[(code := frame.f_code).co_filename] and frame.f_back:
         frame = frame.f_back
-    code = frame.f_code
     site: Site = code, frame.f_lasti
-    room = _CALLERS
-    while room and code.co_flags & _FUNCTION and (frame := frame.f_back):
+    while code.co_flags & _FUNCTION and (frame := frame.f_back):
         if _is_users[(code := frame.f_code).co_filename]:
             site += code, frame.f_lasti
-            room -= 1
+            if len(site) > 2 * _CALLERS:
+                break
     return site
 
 

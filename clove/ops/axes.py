@@ -31,7 +31,7 @@ def one_axis(axis: Any, ndim: int) -> int:
 def many_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     """The axes that `axis` names, in its order; None names them all."""
     if axis is None:
-        return tuple(range(ndim))
+        return (*range(ndim),)
     axes = tuple(one_axis(a, ndim) for a in (axis if isinstance(axis, tuple | list) else [axis]))
     if len(set(axes)) != len(axes):
         raise ValueError(f"An axis is named twice in {axis}, in {locate(here())}. Name each once.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from clove.backends import get_backend, use_backend
 from clove.core.convert import to_float_array
+from clove.core.source import here
 from clove.core.tape import seed_for
 from clove.core.tensor import Tensor, node_of
 from clove.draw.steady import SteadyLayout
@@ -137,6 +138,7 @@ class Interaction(ipywidgets.VBox):  # type: ignore[misc]
     """Sliders, a descend button and a stepper. Get one from `interact`."""
 
     def __init__(self, f: Callable[..., Any], sliders: dict[str, Any]) -> None:
+        self._site = here()
         self._f, self._backend = f, get_backend()
         self.sliders = sliders
         """The `FloatSlider` of each input, by name."""
@@ -231,6 +233,8 @@ class Interaction(ipywidgets.VBox):  # type: ignore[misc]
 
     def _differentiate(self) -> None:
         leaves = {k: named_leaf(k, to_float_array(x, self._backend)) for k, x in self.point.items()}
+        for leaf in leaves.values():
+            leaf._tag.site = self._site  # and not the line of ipywidgets that reported the move
         loss = output_of(self._f, "loss", **leaves)
         if isinstance(loss, Real) or (isinstance(loss, Tensor) and node_of(loss) is None):
             raise ValueError(
