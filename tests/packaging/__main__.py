@@ -10,6 +10,8 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+from traitlets.config import PyFileConfigLoader
+
 from tests.packaging.environments import ROOT, check_installed, install, uv
 
 IN_THE_BROWSER = ["tests/browser/test_lesson.py"]
@@ -61,10 +63,8 @@ def binder(folder, clone, options):
     )
     home = {"HOME": str(folder), "PATH": "/usr/bin:/bin"}
     subprocess.run([clone / "binder/postBuild"], env=home, check=True)
-    settings = subprocess.check_output(
-        [python, "-m", "jupyterlab", "--show-config-json"], env=home, text=True
-    )
-    assert "/lab/tree/notebooks/00-index.ipynb" in settings
+    settings = PyFileConfigLoader("jupyter_lab_config.py", str(folder / ".jupyter")).load_config()
+    assert settings.LabApp.default_url == "/lab/tree/notebooks/00-index.ipynb"
     assert (clone / "notebooks/00-index.ipynb").exists()
     run_tests(python, clone, IN_THE_BROWSER)
 
