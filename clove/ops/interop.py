@@ -59,6 +59,8 @@ def array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarr
 
 
 def _is_followed(tensor: Tensor) -> bool:
+    if thread.mode.stopped is not None and not tensor._level.rank:
+        return False  # a custom rule may use NumPy; differentiating it again is what raises
     return any(t._tag is not None and t._level.rank >= thread.mode.floor for t in layers(tensor))
 
 

@@ -61,6 +61,7 @@ def saving_intermediate(ctx, x):
 tracked = exp_by(saving_input, lambda ctx, g: g * ctx.saved_tensors[0].exp())
 UNTRACKED = {
     "numpy": exp_by(saving_input, lambda ctx, g: g.numpy() * np.exp(ctx.saved_tensors[0].numpy())),
+    "ufunc": exp_by(saving_input, lambda ctx, g: g * np.exp2(ctx.saved_tensors[0] / np.log(2))),
     "detach": exp_by(saving_input, lambda ctx, g: g * ctx.saved_tensors[0].detach().exp()),
     "no_grad": exp_by(saving_input, clove.no_grad(lambda ctx, g: g * ctx.saved_tensors[0].exp())),
     "stash": exp_by(stashing, lambda ctx, g: g * ctx.out),
@@ -121,7 +122,8 @@ def test_a_second_derivative_is_right_or_raises(twice):
     assert_allclose(twice(tracked), np.exp(0.5))
     for exp in UNTRACKED.values():
         with pytest.raises(
-            (RuntimeError, TypeError), match=r"differentiated twice|one example's value"
+            (RuntimeError, TypeError),
+            match=r"differentiated twice|one example's value|drop the gradient",
         ):
             twice(exp)
 
