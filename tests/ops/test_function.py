@@ -120,11 +120,11 @@ def twice_under_vmap(f):
 @pytest.mark.parametrize("twice", [twice_by_tape, twice_by_grad, twice_under_vmap])
 def test_a_second_derivative_is_right_or_raises(twice):
     assert_allclose(twice(tracked), np.exp(0.5))
-    for exp in UNTRACKED.values():
-        with pytest.raises(
-            (RuntimeError, TypeError),
-            match=r"differentiated twice|one example's value|drop the gradient",
-        ):
+    for name, exp in UNTRACKED.items():
+        message = r"differentiated twice|one example's value"
+        if name == "ufunc" and twice is twice_by_grad:  # refused sooner, at NumPy's function
+            message = "drop the gradient"
+        with pytest.raises((RuntimeError, TypeError), match=message):
             twice(exp)
 
 
